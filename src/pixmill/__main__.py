@@ -1,0 +1,3 @@
+from pixmill.cli import main
+
+main()

@@ -1,0 +1,26 @@
+"""The command line: arguments and printing, with no logic of its own."""
+
+import logging
+import pkgutil
+import sys
+from importlib import import_module
+
+from pixmill.cli import commands
+from pixmill.cli.app import app, errors
+from pixmill.errors import MissingExtraError
+
+for _module in pkgutil.iter_modules(commands.__path__):
+    import_module(f"{commands.__name__}.{_module.name}")
+
+
+@app.callback()
+def _start() -> None:
+    logging.basicConfig(format="%(message)s")
+
+
+def main() -> None:
+    try:
+        app(prog_name="pixmill")
+    except (ValueError, OSError, MissingExtraError) as error:
+        errors.print(f"Error: {error}", style="red")
+        sys.exit(1)

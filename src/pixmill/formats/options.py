@@ -1,0 +1,22 @@
+"""What a user can say about how to read a file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    key: str | None = None
+    """The variable in a .mat or .npz file."""
+    axes: str | None = None
+    """The stored order, such as "CHW"."""
+    series: str | int | None = None
+    """A DICOM SeriesInstanceUID or SeriesNumber."""
+    bands: Sequence[int] | None = None
+    """Bands to keep, by stored index."""
+    wavelength_range: tuple[float, float] | None = None
+    """Bands to keep, by wavelength in nanometres; both ends count."""
+    wavelengths: Sequence[float] | None = None
+    """Nanometres for each stored band, where the file has none."""
+    exif: bool = True
+    """Whether a photo is turned upright."""

@@ -1,0 +1,68 @@
+"""This process's share of the machine, and running work on it."""
+
+import math
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+A = TypeVar("A")
+B = TypeVar("B")
+
+CGROUPS = Path("/sys/fs/cgroup")
+OWN_CGROUPS = Path("/proc/self/cgroup")
+
+
+def _limits(controller: str, *files: str) -> list[list[int]]:
+    """The numbers in a limit's files, for this process's control group and each one above it (v1 and v2)."""
+    found = []
+    for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        if controllers and controller not in controllers.split(","):
+            continue
+        own = Path(group.lstrip("/"))
+        for folder in (own, *own.parents):
+            paths = [CGROUPS / controllers / folder / name for name in files]
+            words = [word for path in paths if path.exists() for word in path.read_text().split()]
+            if words and all(word.isdigit() for word in words):  # "max" and -1 mean no limit
+                found.append([int(word) for word in words])
+    return found
+
+
+def local_ranks() -> int:
+    """How many training processes share this machine."""
+    return int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+
+
+def cores() -> int:
+    """The cores that this process may use, within container limits and shared between local ranks."""
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    quotas = _limits("cpu", "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+    count = min([count, *(math.ceil(quota / period) for quota, period in quotas)])
+    return max(1, count // local_ranks())
+
+
+def memory() -> int:
+    """The bytes that this process may use, within container limits and shared between local ranks."""
+    import psutil
+
+    limits = [limit for (limit,) in _limits("memory", "memory.max", "memory.limit_in_bytes")]
+    return min([int(psutil.virtual_memory().total), *limits]) // local_ranks()
+
+
+def parallel_map(function: Callable[[A], B], values: Iterable[A], threads: int | None = None) -> Iterator[B]:
+    """`map` on all cores, in order, holding only a few results at a time."""
+    threads = threads or cores()
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="pixmill")
+    pending: deque[Future[B]] = deque()
+    try:
+        for value in values:
+            pending.append(pool.submit(function, value))
+            if len(pending) > 4 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
