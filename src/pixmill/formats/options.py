@@ -20,3 +20,16 @@ class ReadOptions:
     """Nanometres for each stored band, where the file has none."""
     exif: bool = True
     """Whether a photo is turned upright."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a format's reader is asked for."""
+
+    options: ReadOptions
+    labels: bool = False
+    """Whether the file is read as a label raster."""
+    colours: bool = False
+    """Whether a palette mask gives its colours rather than its indices."""
+    grid: tuple[int, ...] | None = None
+    """The size of the other raster of a pair, which can settle axes and variables."""

@@ -1,0 +1,116 @@
+"""Which format a file is in. Content decides; the name only says how much to read at first."""
+
+import os
+import re
+
+from pixmill.formats import envi, idx, raw
+from pixmill.formats.limits import check_decoded, refuse
+
+PHOTO_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp", ".gif", ".ppm", ".pgm", ".pbm")
+_NAMED_SUFFIXES = (
+    *PHOTO_SUFFIXES,
+    *(".tif", ".tiff", ".npy", ".npz", ".mat", ".hdr"),
+    *(".nii", ".nii.gz", ".mha", ".mhd", ".nrrd", ".nhdr", ".dcm", ".dicom", ".ima"),
+)
+PHOTOS = ("JPEG", "PNG", "BMP", "WEBP", "GIF", "PPM")
+
+_SIGNATURES = {
+    "JPEG": rb"\xff\xd8\xff",
+    "PNG": rb"\x89PNG\r\n\x1a\n",
+    "DICOM": rb".{128}DICM",  # before TIFF, because the preamble may be a TIFF header
+    "TIFF": rb"II[*+]\0|MM\0[*+]",
+    "NPY": rb"\x93NUMPY",
+    "NPZ": rb"PK\x03\x04",
+    "MAT73": rb"MATLAB 7\.3|.{124}(?:\0\x02IM|\x02\0MI)",
+    "MAT": rb"MATLAB 5|.{124}(?:\0\x01IM|\x01\0MI)",
+    "NIfTI": rb"\x5c\x01\0\0|\0\0\x01\x5c",
+    "NRRD": rb"NRRD000",
+    "WEBP": rb"RIFF....WEBP",
+    "GIF": rb"GIF8[79]a",
+    "BMP": rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0",
+    "PPM": rb"P[1-6]\s+[#\d]",
+    "MetaImage": rb"(?:[^\0]*\n)?\s*(?:ObjectType|NDims)\s*=",
+}
+_SIGNATURE = re.compile(b"|".join(b"(?P<%b>%b)" % (k.encode(), v) for k, v in _SIGNATURES.items()), re.DOTALL)
+_UNPACK = "Unpack it, and give the folder or file that it holds."
+_OTHERS = {
+    rb"BZh[1-9]|\xfd7zXZ|7z\xbc\xaf|Rar!|\x28\xb5\x2f\xfd|.{257}ustar": (f"is an archive. {_UNPACK}", "archive"),
+    rb"version https://git-lfs": ("is a Git LFS pointer, not the data itself. Run git lfs pull.", "unreadable"),
+    rb"(?i)\s*<(!doctype|html)": ("is a web page (HTML), not an image. Download it again.", "unreadable"),
+    rb"....ftyp": ("is HEIF, AVIF or a video, which is not read. Convert it to PNG or JPEG.", "unsupported"),
+    rb"\x89HDF": ("is HDF5 but no MATLAB file, so its axes are unknown. Save the image as .npy.", "unsupported"),
+    rb"\x1c\x02\0\0n[+i]2|\0\0\x02\x1cn[+i]2": ("is NIfTI-2, which is not read. Save it as NIfTI-1.", "unsupported"),
+}
+_HEAD = 512
+_ONE_READ = 2**28
+_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+
+
+def is_raster(name: str | os.PathLike[str]) -> bool:
+    """Whether a name has an image's extension. An ENVI or MetaImage pair counts once, by its header."""
+    return os.fspath(name).lower().endswith(_NAMED_SUFFIXES)
+
+
+def _start(path: str, whole: bool) -> bytes:
+    # Bare system calls: each one gives up the GIL, and `open(...).read()` makes twice as many.
+    descriptor = os.open(path, _FLAGS)
+    try:
+        size = os.fstat(descriptor).st_size if whole else _HEAD
+        if size <= _ONE_READ:
+            data = os.read(descriptor, size)
+            if len(data) == size or not whole:
+                return data
+    finally:
+        os.close(descriptor)
+    check_decoded(path, [size], 1)
+    with open(path, "rb") as file:
+        return file.read()
+
+
+def identify(path: str) -> tuple[str, bytes]:
+    """The format's name, and for a photo the file's bytes."""
+    name = path.lower()
+    whole = name.endswith(PHOTO_SUFFIXES)
+    if not whole and os.path.isdir(path):
+        return "DICOM", b""
+    data = _start(path, whole)
+    if not data:
+        raise refuse(path, "is empty (0 bytes). Copy or download it again.", "empty")
+    # Plain values can start like anything, so a header beside them comes first.
+    if not name.endswith(_NAMED_SUFFIXES) and (header := envi.header_beside(path)):
+        beside = _kind(_start(header, False))
+        if beside in ("ENVI", "NIfTI"):
+            return beside, b""
+    kind = _kind(data) or _unsigned(path, data)
+    return kind, _start(path, True) if kind in PHOTOS and not whole else data
+
+
+def _kind(data: bytes) -> str | None:
+    match = _SIGNATURE.match(data, 0, _HEAD)
+    return match.lastgroup if match else "ENVI" if envi.is_header(data[:_HEAD]) else None
+
+
+def _unsigned(path: str, data: bytes) -> str:
+    """The format of a file that is gzipped or has no signature, or the reason that it is no image."""
+    head, gzipped = raw.first_bytes(path, _HEAD) if data.startswith(raw.GZIP) else (data[:_HEAD], False)
+    if idx.is_idx(head):
+        return "IDX"
+    if gzipped and _kind(head) == "NIfTI":
+        return "NIfTI"
+    for pattern, (problem, code) in _OTHERS.items():
+        if re.match(pattern, head, re.DOTALL):
+            raise refuse(path, problem, code)
+    if gzipped:
+        raise refuse(path, f"is gzipped. {_UNPACK}", "archive")
+    if head.startswith((b"\x08\0", b"\x02\0")) and path.lower().endswith((".dcm", ".dicom", ".ima")):
+        return "DICOM"  # old scanners leave out the preamble
+    if path.lower().endswith(".mat") and 0 in head[:4]:
+        return "MAT"  # version 4
+    if path.lower().endswith(envi.DATA_SUFFIXES):
+        problem = "has no header to give its shape and type. Put its ENVI .hdr beside it, or give its .mhd or .nhdr."
+        raise refuse(path, problem, "missing-file")
+    raise refuse(
+        path,
+        f"is damaged or not an image: it starts with {head[:12]!r}, which no known format does. Expected JPEG, PNG, "
+        "BMP, WebP, GIF, TIFF, ENVI, .mat, .npy, .npz, DICOM, NIfTI, MetaImage, NRRD or IDX.",
+    )

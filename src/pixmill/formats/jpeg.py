@@ -1,0 +1,71 @@
+"""JPEG, through libjpeg-turbo."""
+
+import struct
+from collections.abc import Callable
+
+import simplejpeg
+
+from pixmill.formats import exif, photo
+from pixmill.formats.limits import check_photo, damaged
+from pixmill.raster import Array, Raster
+
+Reduce = Callable[[int, int], int]
+
+_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_SCAN, _APP1 = 0xDA, 0xE1
+_LOST_PIXELS = ("premature end", "huffman code", "arithmetic code", "instead of rst", "progression")
+"""libjpeg's warnings that mean pixels are missing. Others, such as extraneous bytes, are common and harmless."""
+_SMALLEST_REDUCED = 16
+"""Below this, several of libjpeg's scales round to one size, and asking for a size no longer picks the scale."""
+
+
+def header(path: str, data: bytes) -> tuple[int, int, int, int]:
+    """Stored height, width, channels and EXIF orientation, in one walk over the segments before the pixels."""
+    frame, turn, at = None, 0, 2
+    while 0 <= (at := data.find(0xFF, at)) < len(data) - 10 and (marker := data[at + 1]) != _SCAN:
+        if marker in (0x00, 0xFF):  # stray or fill bytes
+            at += 1
+            continue
+        end = at + 2 + (data[at + 2] << 8 | data[at + 3])
+        if marker in _FRAMES:
+            frame = frame or struct.unpack_from(">HHB", data, at + 5)
+        elif marker == _APP1 and not turn and data.startswith(b"Exif\0", at + 4):
+            turn = exif.orientation(data[at + 10 : end])
+        at = end
+    if frame is None:
+        raise damaged(path, "it ends before its frame header")
+    return frame[0], frame[1], frame[2], turn or 1
+
+
+def read(path: str, data: bytes, use_exif: bool, reduce: Reduce | None) -> Raster:
+    height, width, channels, turn = header(path, data)
+    check_photo(path, height, width)
+    turn = turn if use_exif else 1
+    size = (width, height) if turn > 4 else (height, width)
+    factor = _exact_factor(reduce(*size), height, width, turn) if reduce else 1
+    pixels = _decode(path, data, channels, -(-height // factor), -(-width // factor))
+    reduced = pixels.shape[:2] != (height, width)
+    return Raster(exif.upright(pixels, turn), path, full_size=size if reduced else None)
+
+
+def _exact_factor(factor: int, height: int, width: int, turn: int) -> int:
+    """The largest reduction, up to `factor`, under which upright pixel p lands at p / reduction."""
+    for step in (8, 4, 2):
+        # A part-filled last row or column would come first after a flip, and shift everything.
+        shifts = (turn in exif.FLIPS_ROWS and height % step) or (turn in exif.FLIPS_COLUMNS and width % step)
+        if step <= factor and not shifts and max(height, width) >= _SMALLEST_REDUCED:
+            return step
+    return 1
+
+
+def _decode(path: str, data: bytes, channels: int, height: int, width: int) -> Array:
+    if channels in (1, 3):
+        try:
+            space = "RGB" if channels == 3 else "GRAY"
+            pixels: Array = simplejpeg.decode_jpeg(data, space, False, False, height, width)  # exact DCT and upsampling
+            return pixels
+        except ValueError as error:
+            if any(words in str(error).lower() for words in _LOST_PIXELS):
+                raise damaged(path, error) from None
+    # Pillow knows Adobe's inks and unusual sampling, passes over harmless warnings, and still refuses a cut file.
+    return photo.pixels(photo.parse(path, data, "JPEG"))

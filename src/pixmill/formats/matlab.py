@@ -1,0 +1,74 @@
+"""MATLAB's .mat files, with arrays as MATLAB shows them. Fields of structs are named like `scene.cube`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from pixmill.formats.limits import check_decoded
+from pixmill.formats.variable import Store
+from pixmill.raster import Array
+
+_ITEMSIZES = {"double": 8, "single": 4, "logical": 1} | {
+    f"{sign}int{bits}": bits // 8 for sign in ("", "u") for bits in (8, 16, 32, 64)
+}
+
+
+@contextmanager
+def store_v5(path: str) -> Iterator[Store]:
+    from scipy.io import loadmat, whosmat
+
+    with open(path, "rb") as file:
+        listing = {name: (tuple(map(int, shape)), kind) for name, shape, kind in whosmat(file)}
+
+        def load(name: str) -> Any:
+            if name in fields:
+                return fields[name]
+            shape, kind = listing[name]
+            check_decoded(path, shape, _ITEMSIZES.get(kind, 8))
+            value = loadmat(file, variable_names=[name])[name]
+            return value if isinstance(value, np.ndarray) else value.toarray()
+
+        fields: dict[str, Array] = {}
+        for name, (shape, kind) in listing.items():
+            if kind == "struct" and shape == (1, 1):
+                fields.update(_fields(name, load(name)))
+        shapes = {name: shape for name, (shape, kind) in listing.items() if kind in _ITEMSIZES or kind == "sparse"}
+        yield Store(shapes | {name: value.shape for name, value in fields.items()}, load)
+
+
+def _fields(name: str, value: Any) -> Iterator[tuple[str, Array]]:
+    if not isinstance(value, np.ndarray):
+        return
+    if value.dtype.kind in "buifc":
+        yield name, value
+    elif value.dtype.names and value.size == 1:
+        for field in value.dtype.names:
+            yield from _fields(f"{name}.{field}", value[field].item())
+
+
+@contextmanager
+def store_v73(path: str) -> Iterator[Store]:
+    import h5py
+
+    with h5py.File(path, "r") as file:
+        found = {}
+
+        def note(name: str, node: Any) -> None:
+            if isinstance(node, h5py.Dataset) and not name.startswith("#") and _is_numeric(node):
+                found[name.replace("/", ".")] = node
+
+        def load(name: str) -> Array:
+            check_decoded(path, found[name].shape, found[name].dtype.itemsize)
+            return np.asarray(found[name][()]).T  # HDF5 shows MATLAB's axes reversed
+
+        file.visititems(note)
+        yield Store({name: node.shape[::-1] for name, node in found.items()}, load)
+
+
+def _is_numeric(node: Any) -> bool:
+    kind = node.attrs.get("MATLAB_class", b"")
+    kind = kind.decode() if isinstance(kind, bytes) else kind
+    elsewhere = node.external or node.is_virtual  # such a variable would read other files
+    return kind in _ITEMSIZES and not node.attrs.get("MATLAB_empty", 0) and not elsewhere

@@ -1,0 +1,53 @@
+"""NumPy's .npy and .npz. Headers are checked first, and nothing is ever unpickled."""
+
+import math
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any
+
+import numpy as np
+
+from pixmill.formats import axes, raw
+from pixmill.formats.limits import check_decoded, check_length, refuse
+from pixmill.formats.options import Request
+from pixmill.formats.variable import Shape, Store
+from pixmill.raster import Array, Raster
+
+
+def _header(file: IO[bytes]) -> tuple[Shape, bool, np.dtype[Any]]:
+    npy = np.lib.format
+    return npy.read_array_header_1_0(file) if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0(file)
+
+
+def read(path: str, request: Request) -> Raster:
+    with open(path, "rb") as file:
+        shape, fortran, dtype = _header(file)
+        offset = file.tell()
+    axes.check_type(path, dtype)
+    array = raw.load(path, dtype, shape[::-1], offset).T if fortran else raw.load(path, dtype, shape, offset)
+    return Raster(axes.settle(path, array, request), path, mapped=raw.is_mapped(array))
+
+
+@contextmanager
+def store(path: str) -> Iterator[Store]:
+    with zipfile.ZipFile(path) as archive:
+        headers = {}
+        for member in archive.namelist():
+            if member.endswith(".npy"):
+                with archive.open(member) as file:
+                    headers[member.removesuffix(".npy")] = _header(file)
+        if not headers:
+            raise refuse(path, "is a ZIP archive. Unpack it, and give the folder or file that it holds.", "archive")
+        shapes = {name: shape for name, (shape, _, dtype) in headers.items() if dtype.kind in "buifc"}
+        if not shapes:
+            axes.check_type(path, next(iter(headers.values()))[2])
+
+        def load(name: str) -> Array:
+            shape, _, dtype = headers[name]
+            check_decoded(path, shape, dtype.itemsize)
+            check_length(path, archive.getinfo(f"{name}.npy").file_size, math.prod(shape) * dtype.itemsize)
+            with archive.open(f"{name}.npy") as file:
+                return np.lib.format.read_array(file, allow_pickle=False)
+
+        yield Store(shapes, load)

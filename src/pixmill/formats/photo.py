@@ -1,0 +1,50 @@
+"""The photo formats that Pillow reads for us: BMP, WebP, GIF, PNM, and unusual JPEGs and PNGs."""
+
+import io
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pixmill.formats import exif
+from pixmill.formats.limits import check_photo, refuse
+from pixmill.formats.options import Request
+from pixmill.raster import Array, Raster
+
+if TYPE_CHECKING:
+    from PIL.ImageFile import ImageFile
+
+_PLAIN = {"1": "L", "CMYK": "RGB", "YCbCr": "RGB", "PA": "RGBA"}
+
+
+def parse(path: str, data: bytes, kind: str) -> "ImageFile":
+    """A picture's header. `Image.open` is passed over because its size limit is global, and lower than ours."""
+    from PIL import Image
+
+    if kind not in Image.OPEN:
+        Image.init()
+    picture = Image.OPEN[kind][0](io.BytesIO(data), "")
+    check_photo(path, picture.height, picture.width)
+    return picture
+
+
+def pixels(picture: "ImageFile", ids: bool = False) -> Array:
+    """(H, W, C) grey or RGB, with alpha where there is any. With `ids`, palette indices and bits stay as they are."""
+    mode = _PLAIN.get(picture.mode, picture.mode)
+    if picture.mode == "P" and not ids:
+        mode = "RGBA" if picture.has_transparency_data else "RGB"
+    array = np.array(picture if mode == picture.mode else picture.convert(mode))
+    if picture.mode == "1" and ids:
+        array >>= 7
+    return array.reshape(picture.height, picture.width, -1)
+
+
+def orientation(picture: "ImageFile") -> int:
+    return exif.orientation(picture.info.get("exif", b""))
+
+
+def read(path: str, data: bytes, kind: str, request: Request) -> Raster:
+    picture = parse(path, data, kind)
+    if getattr(picture, "is_animated", False):
+        raise refuse(path, "is an animation, not one picture. Save the frames that you want as files.", "unsupported")
+    array = pixels(picture, ids=request.labels and not request.colours)
+    return Raster(exif.upright(array, orientation(picture) if request.options.exif else 1), path)

@@ -1,0 +1,56 @@
+"""Arrays that lie in a file as plain values, gzipped or not."""
+
+import gzip
+import math
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pixmill.formats.limits import check_decoded, check_length
+from pixmill.raster import Array
+
+GZIP = b"\x1f\x8b\x08"
+MAP_FROM_BYTES = 2**25
+"""Smaller files are simply read: a map holds a file descriptor, and a dataset may have thousands of tiles."""
+_CHUNK = 2**20
+
+
+def first_bytes(path: str, count: int) -> tuple[bytes, bool]:
+    """The start of a file's content, and whether it is gzipped."""
+    with open(path, "rb") as file:
+        head = file.read(max(count, len(GZIP)))
+    if not head.startswith(GZIP):
+        return head[:count], False
+    with gzip.open(path) as unzipped:
+        return unzipped.read(count), True
+
+
+def load(path: str, dtype: np.dtype[Any], shape: Sequence[int], offset: int, gzipped: bool = False) -> Array:
+    """The C-ordered array that starts at `offset`. A large one is a read-only map of the file."""
+    count = math.prod(shape)
+    if gzipped:
+        check_decoded(path, shape, dtype.itemsize)
+        return _unzip(path, offset, count * dtype.itemsize).view(dtype).reshape(shape)
+    check_length(path, os.path.getsize(path), offset + count * dtype.itemsize)
+    if count * dtype.itemsize < MAP_FROM_BYTES:
+        return np.fromfile(path, dtype, count, offset=offset).reshape(shape)
+    return np.asarray(np.memmap(path, dtype, "r", offset, tuple(shape)))
+
+
+def is_mapped(array: Any) -> bool:
+    while isinstance(array, np.ndarray) and not isinstance(array, np.memmap):
+        array = array.base
+    return isinstance(array, np.memmap)
+
+
+def _unzip(path: str, offset: int, length: int) -> Array:
+    content, filled = np.empty(length, np.uint8), 0
+    with gzip.open(path) as file:
+        file.seek(offset)
+        while filled < length and (count := file.readinto(content.data[filled : filled + _CHUNK])):
+            filled += count
+        check_length(path, file.tell(), offset + length)
+        file.read(1)  # reaching the end verifies the checksum
+    return content
