@@ -1,0 +1,58 @@
+"""How values become grey levels on a slice, and colour and opacity in a volume rendering."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pixmill.raster import Array, Raster
+
+Stop = tuple[float, tuple[float, float, float], float]
+"""A value, its colour, and the opacity of one millimetre of it."""
+
+MASK_COLOUR = (255, 150, 60)
+
+
+@dataclass(frozen=True)
+class Preset:
+    name: str
+    window: tuple[float, float]
+    """The values that are black and white on a slice."""
+    stops: tuple[Stop, ...]
+    projection: tuple[float, float]
+    """The window of a maximum-intensity projection, whose values are higher than a slice's."""
+
+    def grey(self, values: Array) -> Array:
+        """Values as uint8 grey levels. NaN is black."""
+        low, high = self.window
+        return (np.nan_to_num((values.astype(np.float64) - low) / (high - low)).clip(0, 1) * 255).round().astype("u1")
+
+
+_AIR, _FLESH, _BLOOD, _BONE = (0.45, 0.7, 0.95), (0.8, 0.5, 0.4), (0.75, 0.2, 0.15), (1.0, 0.96, 0.86)
+_SKELETON: tuple[Stop, ...] = ((150, _FLESH, 0), (280, (0.9, 0.78, 0.62), 0.3), (700, _BONE, 0.9))
+_LUNG: tuple[Stop, ...] = ((-940, _AIR, 0), (-860, _AIR, 0.008), (-600, _AIR, 0.03), (-450, _AIR, 0))
+_SOFT: tuple[Stop, ...] = ((-20, _FLESH, 0), (50, (0.7, 0.3, 0.25), 0.15), (160, _BLOOD, 0.4), (400, _BONE, 0.9))
+
+# Hounsfield units. The windows are radiology's usual width / level: 1500 / -600, 1800 / 400 and 400 / 40.
+PRESETS = {
+    "lung": Preset("lung", (-1350, 150), _LUNG + _SKELETON, (-600, 1400)),
+    "bone": Preset("bone", (-500, 1300), _SKELETON, (0, 1600)),
+    "soft-tissue": Preset("soft-tissue", (-160, 240), _SOFT, (-200, 1000)),
+}
+
+
+def choose_preset(scan: Raster, name: str = "auto") -> Preset:
+    """A preset by name. "auto" is "lung" for a scan in Hounsfield units, and otherwise spans the scan's own values."""
+    name = name.lower().replace("_", "-").replace(" ", "-")
+    if name in PRESETS:
+        return PRESETS[name]
+    if name != "auto":
+        raise ValueError(f"There is no preset {name!r}. Choose from auto, {', '.join(PRESETS)}.")
+    sample = scan.array[tuple(slice(None, None, 1 + side // 96) for side in scan.size)].astype(np.float64)
+    sample = sample[np.isfinite(sample)]
+    if sample.size and np.mean((sample > -1100) & (sample < -700)) > 0.02 and sample.max() > 0:  # air, and tissue
+        return PRESETS["lung"]
+    low, high = np.percentile(sample, [0.5, 99.5]).tolist() if sample.size else (0.0, 1.0)
+    if high <= low:
+        high = max(float(sample.max()), low + 1)
+    stops = ((low + 0.2 * (high - low), (0.3, 0.3, 0.3), 0.0), (high, (1.0, 1.0, 1.0), 0.15))
+    return Preset("auto", (low, high), stops, (low, high + 0.25 * (high - low)))
