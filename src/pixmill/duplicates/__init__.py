@@ -1,19 +1,36 @@
-"""Finding items that are copies of one picture."""
+"""Finding items that are copies of one picture: exact, re-encoded, resized, flipped or turned."""
 
-import hashlib
-from collections import defaultdict
 from collections.abc import Callable
 
+import numpy as np
+
 from pixmill.dataset import Dataset
-from pixmill.system import parallel_map
+from pixmill.duplicates.fingerprints import FINGERPRINT, blocks, record
+from pixmill.duplicates.search import clusters
+from pixmill.system import cores, parallel_map
+
+Progress = Callable[[float, float], None] | None
 
 
-def find(data: Dataset, progress: Callable[[float, float], None] | None = None) -> list[list[int]]:
-    """Clusters of item indices that are copies of one picture."""
-    clusters = defaultdict(list)
-    digests = parallel_map(lambda i: hashlib.sha256(data.raster(i).array.tobytes()).digest(), range(len(data)))
-    for index, digest in enumerate(digests):
-        clusters[digest].append(index)
+def find(data: Dataset, progress: Progress = None) -> list[list[int]]:
+    """Clusters of item indices that are copies of one picture. Cubes and volumes count only where values are equal."""
+    if len(data) < 2:
+        return []
+    prints = np.zeros(len(data), FINGERPRINT)
+
+    def read(run: range) -> int:
+        for index in run:
+            raster = data.raster(index)
+            record(prints, index, raster, blocks(raster))
+        return run.stop
+
+    for done in parallel_map(read, runs(len(data))):
         if progress:
-            progress(index + 1, len(data))
-    return [cluster for cluster in clusters.values() if len(cluster) > 1]
+            progress(done, len(data))
+    return clusters(prints)
+
+
+def runs(count: int) -> list[range]:
+    """Indices in runs long enough that handing one to a thread costs little, and short enough to keep all busy."""
+    length = min(max(count // (16 * cores()), 1), 256)
+    return [range(start, min(start + length, count)) for start in range(0, count, length)]
