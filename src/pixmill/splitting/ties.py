@@ -1,0 +1,49 @@
+"""What ties items together, so that they must share a side: a group, or being copies of one picture."""
+
+from collections.abc import Callable
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from pixmill.catalog import Catalog
+from pixmill.dataset import Dataset
+from pixmill.raster import Array
+
+Progress = Callable[[float, float], None] | None
+
+# A split, its report and a second split of one of its parts all ask for the same copies.
+_searched: WeakKeyDictionary[Catalog, Array] = WeakKeyDictionary()
+
+
+def picture_ids(data: Dataset, progress: Progress = None) -> Array:
+    """A number for each item, which copies of one picture share."""
+    known = _searched.get(data.catalog)
+    if known is None or (known[data.rows] < 0).any():
+        rows = np.unique(data.rows)
+        known = np.full(len(data.catalog), -1)
+        known[rows] = rows
+        if len(rows) > 1:
+            from pixmill import duplicates
+
+            for cluster in duplicates.find(Dataset(data.catalog, rows), progress=progress):
+                known[rows[cluster]] = rows[cluster[0]]
+        _searched[data.catalog] = known
+    return np.asarray(known[data.rows])
+
+
+def group_ids(groups: Array) -> Array:
+    """A number for each item, which the items of one group share. An item with a blank group stands alone."""
+    ids = np.unique(groups, return_inverse=True)[1]
+    return np.where(groups.astype(str) == "", len(groups) + np.arange(len(groups)), ids)
+
+
+def units(data: Dataset, progress: Progress = None) -> Array:
+    """A number from 0 for each item, shared by the items that a chain of groups and copies joins."""
+    pictures = np.unique(picture_ids(data, progress), return_inverse=True)[1]
+    if data.groups is None:
+        return pictures
+    groups = len(data) + group_ids(data.groups)
+    links = coo_array((np.ones(len(data), bool), (pictures, groups)), shape=(3 * len(data),) * 2)
+    return np.unique(connected_components(links, directed=False)[1][pictures], return_inverse=True)[1]
