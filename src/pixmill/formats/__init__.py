@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from dataclasses import replace
 from importlib import import_module
 from typing import NamedTuple
@@ -10,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pixmill.formats import bands as spectra
-from pixmill.formats import detect, geometry, jpeg, masks, matlab, npy, photo, volume
+from pixmill.formats import detect, geometry, jpeg, masks, matlab, npy, photo, png, volume
 from pixmill.formats import variable as named
 from pixmill.formats.detect import is_raster
-from pixmill.formats.limits import guarded, refuse
+from pixmill.formats.limits import guarded
 from pixmill.formats.options import ReadOptions, Request
 from pixmill.formats.volume import write_volume
 from pixmill.raster import Array, Raster
@@ -96,7 +95,7 @@ def variables(path: str | os.PathLike[str]) -> dict[str, tuple[int, ...]]:
 
 class Probe(NamedTuple):
     format: str
-    """By content: JPEG, PNG, BMP, WEBP, GIF, PPM, TIFF, ENVI, MAT, MAT73, NPY, NPZ, DICOM, NIfTI, MetaImage, NRRD, IDX."""
+    """By content, such as JPEG, PNG, TIFF, ENVI, MAT, NIfTI or DICOM."""
     orientation: int
     """A photo's EXIF orientation: 1 is upright, and 5 to 8 exchange height and width."""
 
@@ -108,6 +107,10 @@ def probe(path: str | os.PathLike[str]) -> Probe:
         kind, data = detect.identify(path)
         if kind == "JPEG":
             return Probe(kind, jpeg.header(path, data)[3])
+        if kind == "PNG":
+            return Probe(kind, png.orientation(path, data))
+        if kind == "TIFF":
+            return Probe(kind, import_module(f"{__name__}.tiff").orientation(path))
         return Probe(kind, photo.orientation(photo.parse(path, data, kind)) if kind in detect.PHOTOS else 1)
 
 
@@ -116,6 +119,8 @@ def _read(path: str, request: Request, reduce: jpeg.Reduce | None = None) -> Ras
         kind, data = detect.identify(path)
         if kind == "JPEG":
             return jpeg.read(path, data, request.options.exif, reduce)
+        if kind == "PNG":
+            return png.read(path, data, request)
         if kind in detect.PHOTOS:
             return photo.read(path, data, kind, request)
         raster: Raster
@@ -125,5 +130,5 @@ def _read(path: str, request: Request, reduce: jpeg.Reduce | None = None) -> Ras
         elif kind in _MODULES:
             raster = import_module(f"{__name__}.{_MODULES[kind]}").read(path, request)
         else:
-            raster = volume.read(path, request, kind)
+            raster = volume.read(path, kind)
     return replace(raster, stored=raster.stored.view(np.uint8)) if raster.stored.dtype == bool else raster

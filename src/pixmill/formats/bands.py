@@ -22,6 +22,11 @@ _SCAN_VALUES = 2**26
 """How many values of a larger cube are looked at before a band counts as empty."""
 
 
+def unit_length(unit: str) -> float | None:
+    """The nanometres in one of a unit of length."""
+    return next((scale for pattern, scale in _LENGTHS.items() if re.fullmatch(pattern, unit.lower())), None)
+
+
 def nanometres(values: Array, unit: str) -> Array | None:
     """Wavelengths in nanometres, or None where the values are not wavelengths."""
     unit = unit.strip().lower()
@@ -31,9 +36,8 @@ def nanometres(values: Array, unit: str) -> Array | None:
         if np.array_equal(values - values[0], np.arange(len(values))) and values[0] <= 1:
             return None  # band numbers
         unit = "um" if values.max() < 100 else "nm"  # no imager sees below 100 nm or above 100 micrometres
-    for pattern, scale in _LENGTHS.items():
-        if re.fullmatch(pattern, unit):
-            return values if scale == 1 else np.round(values * scale, 6)  # so that 1.001 um is within 1001..1100 nm
+    if scale := unit_length(unit):
+        return values if scale == 1 else np.round(values * scale, 6)  # so that 1.001 um is within 1001..1100 nm
     for pattern, scale in _FREQUENCIES.items():
         if re.fullmatch(pattern, unit) and values.all():
             return scale / values

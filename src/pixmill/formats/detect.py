@@ -7,17 +7,20 @@ from pixmill.formats import envi, idx, raw
 from pixmill.formats.limits import check_decoded, refuse
 
 PHOTO_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp", ".gif", ".ppm", ".pgm", ".pbm")
+DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")
 _NAMED_SUFFIXES = (
     *PHOTO_SUFFIXES,
+    *DICOM_SUFFIXES,
     *(".tif", ".tiff", ".npy", ".npz", ".mat", ".hdr"),
-    *(".nii", ".nii.gz", ".mha", ".mhd", ".nrrd", ".nhdr", ".dcm", ".dicom", ".ima"),
+    *(".nii", ".nii.gz", ".mha", ".mhd", ".nrrd", ".nhdr"),
 )
 PHOTOS = ("JPEG", "PNG", "BMP", "WEBP", "GIF", "PPM")
 
 _SIGNATURES = {
     "JPEG": rb"\xff\xd8\xff",
     "PNG": rb"\x89PNG\r\n\x1a\n",
-    "DICOM": rb".{128}DICM",  # before TIFF, because the preamble may be a TIFF header
+    # Before TIFF, because the preamble may be a TIFF header. Old scanners start straight away with an element.
+    "DICOM": rb".{128}DICM|[\x02\x08]\0[\0\x01\x05\x08\x16]\0(?:UL|OB|CS|UI|[\x02-\x40]\0\0\0)",
     "TIFF": rb"II[*+]\0|MM\0[*+]",
     "NPY": rb"\x93NUMPY",
     "NPZ": rb"PK\x03\x04",
@@ -85,6 +88,12 @@ def identify(path: str) -> tuple[str, bytes]:
     return kind, _start(path, True) if kind in PHOTOS and not whole else data
 
 
+def is_dicom(path: str) -> bool:
+    """Whether a file is DICOM, or is named so and was cut before its signature."""
+    head = _start(path, False)
+    return _kind(head) == "DICOM" or (path.lower().endswith(DICOM_SUFFIXES) and not any(head[:128]) and len(head) < 132)
+
+
 def _kind(data: bytes) -> str | None:
     match = _SIGNATURE.match(data, 0, _HEAD)
     return match.lastgroup if match else "ENVI" if envi.is_header(data[:_HEAD]) else None
@@ -102,8 +111,6 @@ def _unsigned(path: str, data: bytes) -> str:
             raise refuse(path, problem, code)
     if gzipped:
         raise refuse(path, f"is gzipped. {_UNPACK}", "archive")
-    if head.startswith((b"\x08\0", b"\x02\0")) and path.lower().endswith((".dcm", ".dicom", ".ima")):
-        return "DICOM"  # old scanners leave out the preamble
     if path.lower().endswith(".mat") and 0 in head[:4]:
         return "MAT"  # version 4
     if path.lower().endswith(envi.DATA_SUFFIXES):

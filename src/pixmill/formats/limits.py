@@ -10,6 +10,7 @@ MAX_PHOTO_PIXELS = 2**29
 MAX_DECODED_BYTES = 2**35
 MAX_HEADER_BYTES = 2**24
 MAX_BANDS = 2**16
+MAX_FRAMES = 2**17
 _ALWAYS_FITS = 2**28
 
 
@@ -24,11 +25,16 @@ def damaged(path: str, cause: object) -> DataError:
     return refuse(path, f"is damaged or cut short and cannot be decoded ({reason}). Copy or download it again.")
 
 
-def check_length(path: str, found: int, needed: int) -> None:
+def animated(path: str) -> DataError:
+    return refuse(path, "is an animation, not one picture. Save the frames that you want as files.", "unsupported")
+
+
+def check_length(path: str, found: int, needed: int, holds: str = "holds") -> None:
     if found < needed:
         raise refuse(
             path,
-            f"is cut short: it holds {found:,} bytes, but its header describes {needed:,}. Copy or download it again.",
+            f"is cut short: it {holds} {found:,} bytes, but its header describes {needed:,}. "
+            "Copy or download it again.",
             "truncated",
         )
 

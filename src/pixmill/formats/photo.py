@@ -1,4 +1,4 @@
-"""The photo formats that Pillow reads for us: BMP, WebP, GIF, PNM, and unusual JPEGs and PNGs."""
+"""The photo formats that Pillow reads for us: BMP, WebP, GIF, PNM, and unusual JPEGs."""
 
 import io
 from typing import TYPE_CHECKING
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pixmill.formats import exif
-from pixmill.formats.limits import check_photo, refuse
+from pixmill.formats.limits import animated, check_photo
 from pixmill.formats.options import Request
 from pixmill.raster import Array, Raster
 
@@ -45,6 +45,6 @@ def orientation(picture: "ImageFile") -> int:
 def read(path: str, data: bytes, kind: str, request: Request) -> Raster:
     picture = parse(path, data, kind)
     if getattr(picture, "is_animated", False):
-        raise refuse(path, "is an animation, not one picture. Save the frames that you want as files.", "unsupported")
+        raise animated(path)
     array = pixels(picture, ids=request.labels and not request.colours)
     return Raster(exif.upright(array, orientation(picture) if request.options.exif else 1), path)

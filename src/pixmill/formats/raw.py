@@ -4,6 +4,7 @@ import gzip
 import math
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ GZIP = b"\x1f\x8b\x08"
 MAP_FROM_BYTES = 2**25
 """Smaller files are simply read: a map holds a file descriptor, and a dataset may have thousands of tiles."""
 _CHUNK = 2**20
+_BEST_RATIO = 1032
+"""Deflate cannot pack more tightly."""
 
 
 def first_bytes(path: str, count: int) -> tuple[bytes, bool]:
@@ -46,7 +49,15 @@ def is_mapped(array: Any) -> bool:
 
 
 def _unzip(path: str, offset: int, length: int) -> Array:
-    content, filled = np.empty(length, np.uint8), 0
+    import imagecodecs
+
+    check_length(path, os.path.getsize(path) * _BEST_RATIO, offset + length, "can unzip to at most")
+    whole = np.empty(offset + length, np.uint8)
+    # libdeflate is much the quicker, but takes only one gzip member that ends with the array.
+    with suppress(imagecodecs.DeflateError), open(path, "rb") as packed:
+        if len(imagecodecs.gzip_decode(packed.read(), out=whole)) == len(whole):
+            return whole[offset:]
+    content, filled = whole[offset:], 0
     with gzip.open(path) as file:
         file.seek(offset)
         while filled < length and (count := file.readinto(content.data[filled : filled + _CHUNK])):

@@ -8,13 +8,14 @@ import numpy as np
 
 from pixmill.errors import DataError, size_text
 from pixmill.formats import axes
+from pixmill.formats.bands import nanometres
 from pixmill.formats.limits import refuse
 from pixmill.formats.options import Request
 from pixmill.raster import Array, Raster
 
 Shape = tuple[int, ...]
 
-_SIDES = (("nrow", "ncol"), ("nrows", "ncols"), ("lines", "columns"), ("h", "w"))
+_SIDES = (("nrow", "ncol"), ("nrows", "ncols"), ("lines", "cols"), ("rows", "cols"), ("h", "w"))
 _WAVELENGTHS = ("wavelength", "wavelengths", "wavelens", "wvl", "wl")
 
 
@@ -95,8 +96,6 @@ def _which(path: str, problem: str, shapes: Mapping[str, Shape], request: Reques
 
 
 def _wavelengths(store: Store, bands: int) -> Array | None:
-    from pixmill.formats.bands import nanometres
-
     for name, shape in store.shapes.items():
         if name.lower() in _WAVELENGTHS and bands > 1 and math.prod(shape) == bands:
             return nanometres(store.load(name).ravel().astype(np.float64), "")

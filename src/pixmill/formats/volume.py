@@ -1,30 +1,63 @@
-"""NIfTI, MetaImage and NRRD volumes, through SimpleITK."""
+"""NIfTI, MetaImage and NRRD volumes, with ITK's geometry."""
 
+import math
 import os
+from typing import Any
 
 import numpy as np
 
-from pixmill.formats.limits import check_decoded
-from pixmill.formats.options import Request
+from pixmill.formats import axes, nifti, raw
+from pixmill.formats.limits import check_decoded, refuse
 from pixmill.raster import Array, Raster
 
 WRITABLE = (".nii", ".nii.gz", ".nrrd", ".mha")
 _READERS = {"NIfTI": "NiftiImageIO", "MetaImage": "MetaImageIO", "NRRD": "NrrdImageIO"}
 
 
-def read(path: str, request: Request, kind: str) -> Raster:
+def read(path: str, kind: str) -> Raster:
+    array = nifti.voxels(path) if kind == "NIfTI" else None
+    reader = _reader(path, kind)
+    rank = reader.GetDimension()
+    if array is None:
+        array = _voxels(path, reader)
+    spatial = min(rank, 3)
+    direction = np.reshape(reader.GetDirection(), (rank, rank))[:spatial, :spatial]
+    return Raster(
+        array if spatial == 3 else array[0],
+        path,
+        spacing=reader.GetSpacing()[:spatial][::-1],
+        origin=reader.GetOrigin()[:spatial],
+        direction=tuple(direction.ravel().tolist()),
+        mapped=raw.is_mapped(array),
+    )
+
+
+def _reader(path: str, kind: str) -> Any:
     import SimpleITK as sitk
 
     reader = sitk.ImageFileReader()
     reader.SetImageIO(_READERS[kind])
     reader.SetFileName(path)
-    reader.ReadImageInformation()
-    shape = (*reader.GetSize()[::-1], reader.GetNumberOfComponents())
-    check_decoded(path, shape, 2)
-    array = sitk.GetArrayFromImage(reader.Execute()).reshape(shape)
-    return Raster(
-        array, path, spacing=reader.GetSpacing()[::-1], origin=reader.GetOrigin(), direction=reader.GetDirection()
-    )
+    try:
+        reader.ReadImageInformation()
+    except RuntimeError as error:
+        if "orthonormal" not in str(error):
+            raise
+        problem = "has a sheared affine, which no spacing and direction describe. Resample it onto a square grid."
+        raise refuse(path, problem, "unsupported") from None
+    return reader
+
+
+def _voxels(path: str, reader: Any) -> Array:
+    """(k, j, i, channels). Axes past the third become channels."""
+    import SimpleITK as sitk
+
+    width, height, depth, *others = [*reader.GetSize(), 1]
+    shape = (math.prod(others), depth, height, width, reader.GetNumberOfComponents())
+    check_decoded(path, shape, sitk.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent())
+    array = sitk.GetArrayFromImage(reader.Execute())
+    axes.check_type(path, array.dtype)
+    return np.moveaxis(array.reshape(shape), 0, -2).reshape(depth, height, width, -1)
 
 
 def write_volume(path: str | os.PathLike[str], array: Array, like: Raster) -> None:

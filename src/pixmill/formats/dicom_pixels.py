@@ -1,0 +1,69 @@
+"""A DICOM file's frames. imagecodecs decodes the JPEG family, as a pydicom plugin, so no GPL package is needed."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import imagecodecs
+from pydicom import uid
+from pydicom.dataset import Dataset
+from pydicom.pixels.decoders.base import Decoder, get_decoder
+from pydicom.pixels.processing import apply_color_lut, apply_modality_lut
+
+from pixmill.formats.limits import refuse
+from pixmill.raster import Array
+
+_CODECS = {
+    **dict.fromkeys((uid.JPEGExtended12Bit, uid.JPEGLossless, uid.JPEGLosslessSV1), "jpeg8_decode"),
+    **dict.fromkeys((uid.JPEGLSLossless, uid.JPEGLSNearLossless), "jpegls_decode"),
+    **dict.fromkeys(
+        (uid.JPEG2000Lossless, uid.JPEG2000, uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL, uid.HTJ2K), "jpeg2k_decode"
+    ),
+}
+_END_MARKER = b"\xff\xd9"
+
+
+def is_available(syntax: str) -> bool:
+    """Part of pydicom's plugin interface."""
+    return syntax in _CODECS
+
+
+def decode(frame: bytes, runner: Any) -> bytearray:
+    """Part of pydicom's plugin interface: one frame's interleaved values, in the colour space that the file names."""
+    if _END_MARKER not in frame[-64:]:  # libjpeg would fill in the rest
+        raise ValueError("a compressed frame ends early")
+    codec = _CODECS[runner.transfer_syntax]
+    unconverted = {"colorspace": "RGB", "outcolorspace": "RGB"}
+    options = unconverted if codec == "jpeg8_decode" and runner.samples_per_pixel == 3 else {}
+    pixels = getattr(imagecodecs, codec)(frame, **options)
+    runner.set_option("planar_configuration", 0)
+    return bytearray(pixels.astype(f"<{pixels.dtype.kind}{runner.bits_allocated // 8}", order="C", copy=False))
+
+
+@cache
+def _decoder(syntax: uid.UID) -> tuple[Decoder, str]:
+    if syntax not in _CODECS:
+        return get_decoder(syntax), "pillow" if syntax == uid.JPEGBaseline8Bit else ""
+    decoder = Decoder(syntax)  # our own, so that other users of pydicom see no change
+    decoder.add_plugin("pixmill", (__name__, "decode"))
+    return decoder, "pixmill"
+
+
+def frames(path: str, file: Dataset) -> Iterator[Array]:
+    """Each frame, (H, W) or (H, W, 3), as grey with white highest or as RGB, before its slope and intercept."""
+    plain = uid.ImplicitVRLittleEndian if file.original_encoding[1] else uid.ExplicitVRBigEndian
+    syntax = file.file_meta.get("TransferSyntaxUID", plain)
+    try:
+        decoder, plugin = _decoder(syntax)
+    except NotImplementedError:
+        raise refuse(
+            path, f"is compressed as {syntax.name}, which is not read. Export it uncompressed.", "unsupported"
+        ) from None
+    for pixels, _ in decoder.iter_array(file, decoding_plugin=plugin):
+        if file.PhotometricInterpretation == "PALETTE COLOR":
+            pixels = apply_color_lut(pixels, file)
+        elif "ModalityLUTSequence" in file:
+            pixels = apply_modality_lut(pixels, file)
+        elif file.PhotometricInterpretation == "MONOCHROME1" and pixels.dtype.kind != "f":
+            pixels = ~pixels if file.PixelRepresentation else (2**file.BitsStored - 1) - pixels
+        yield pixels

@@ -1,0 +1,173 @@
+"""TIFF and GeoTIFF, through tifffile."""
+
+import re
+import struct
+from typing import Any
+
+import numpy as np
+import tifffile
+from tifffile import PHOTOMETRIC
+
+from pixmill.errors import size_text
+from pixmill.formats import axes, bands, exif, raw
+from pixmill.formats.limits import check_decoded, check_length, damaged, refuse
+from pixmill.formats.options import Request
+from pixmill.raster import Array, Raster
+
+_LETTERS = {"Y": "H", "X": "W", "Z": "D", "S": "C", "C": "C", "E": "C"}
+_ORIENTATION, _GDAL_METADATA, _GDAL_NODATA = 274, 42112, 42113
+_GDAL_ITEM = re.compile(r'<Item name="([^"<]*)" sample="(\d+)"[^<>]*>([^<]*)<')
+_SHOWN_AS_STORED = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB, PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW)
+
+
+def read(path: str, request: Request) -> Raster:
+    with tifffile.TiffFile(path) as file:
+        stack = _pictures(path, file, request)
+        page = stack[0].keyframe
+        array, letters = _load(path, file, stack)
+        axes.check_type(path, array.dtype)
+        pixels = _arranged(path, array, letters, request)
+        if not (file.is_imagej and page.photometric == PHOTOMETRIC.PALETTE):  # ImageJ's palette is only for display
+            pixels = _shown(path, pixels, page, request)
+        if pixels.ndim == 3 and request.options.exif and (turn := _turn(page)) > 1:
+            pixels = exif.turned(pixels, turn)
+        nodata = page.tags.valueof(_GDAL_NODATA, "").replace(",", ".").strip()
+        wavelengths, good = _band_lists(page.tags.valueof(_GDAL_METADATA, ""), pixels.shape[-1])
+        spacing = _spacing(file, page) if pixels.ndim == 4 else None
+    mapped = raw.is_mapped(pixels)
+    return Raster(pixels, path, wavelengths, float(nodata) if nodata else None, good, spacing, mapped=mapped)
+
+
+def orientation(path: str) -> int:
+    with tifffile.TiffFile(path) as file:
+        return _turn(file.pages.first)
+
+
+def _turn(page: Any) -> int:
+    value = int(page.tags.valueof(_ORIENTATION, 1))
+    return value if 1 <= value <= 8 else 1
+
+
+def _pictures(path: str, file: Any, request: Request) -> list[Any]:
+    """The series that make up the image, without overviews and masks. Several are equal pages, saved one by one."""
+    found = [series for series in file.series if not (series.keyframe.is_reduced or series.keyframe.is_mask)]
+    found = found or file.series[:1]
+    if not found or _next_page(file):
+        raise damaged(path, "its list of pages points past its end")
+    if (chosen := request.options.series) is not None:
+        if str(chosen).isdigit() and int(chosen) < len(found):
+            return [found[int(chosen)]]
+    elif len(found) == 1 or (len({(s.shape, s.dtype) for s in found}) == 1 and len(found) == len(file.pages)):
+        return list(found)
+    listing = ", ".join(f"{i} ({size_text(series.shape)})" for i, series in enumerate(found[:20]))
+    raise refuse(
+        path, f"holds {len(found)} separate pictures. Choose with series= among: {listing}.", "ambiguous-series"
+    )
+
+
+def _next_page(file: Any) -> int:
+    """The link after the last page, which is 0 unless tifffile stopped at a broken one and kept what it had."""
+    file.filehandle.seek(file.pages.next_page_offset)
+    link = file.filehandle.read(file.tiff.offsetsize)
+    return int(struct.unpack(file.tiff.offsetformat, link)[0])
+
+
+def _load(path: str, file: Any, stack: list[Any]) -> tuple[Array, str]:
+    """The stored array and tifffile's letters for its axes."""
+    first = stack[0]
+    if len(stack) == 1 and first.dataoffset is not None:
+        return raw.load(path, first.dtype.newbyteorder(file.byteorder), first.shape, first.dataoffset), first.axes
+    check_decoded(path, (len(stack), *first.shape) if len(stack) > 1 else first.shape, first.dtype.itemsize)
+    for page in (page for series in stack for page in series.pages):
+        if page is None:  # tifffile would fill it with zeros
+            raise damaged(path, "a page that its metadata lists is missing")
+        if not first.is_multifile:
+            check_length(
+                path, file.filehandle.size, max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True)))
+            )
+    if len(stack) == 1:
+        return first.asarray(), first.axes
+    array = np.empty((len(stack), *first.shape), first.dtype)
+    for plane, series in zip(array, stack, strict=True):
+        series.asarray(out=plane)
+    return array, "I" + first.axes
+
+
+def _arranged(path: str, array: Array, letters: str, request: Request) -> Array:
+    given = request.options.axes
+    if given and not request.labels and len(given) == array.ndim:
+        return axes.arrange(path, array, given)
+    kept = [axis for axis, letter in enumerate(letters) if array.shape[axis] > 1 or letter in "YX"]
+    array = array.reshape([array.shape[axis] for axis in kept])
+    named = "".join(_LETTERS.get(letters[axis], "?") for axis in kept)
+    if named.count("?") == 1 and ("C" in named) != ("D" in named):
+        named = named.replace("?", "D" if "C" in named else "C")
+    settled = "?" not in named and len(set(named)) == len(named)
+    if settled and (request.labels or not given):
+        pixels = axes.arrange(path, array, named)
+        # tifffile saves any three or four planes as the colours of one picture, which the pair's size shows up.
+        if request.grid in (None, pixels.shape[:-1]) or not axes.fitting(array.shape, request.grid):
+            return pixels
+    if given or request.labels or (axes.fitting(array.shape, request.grid) and len(set(array.shape)) > 1):
+        return axes.settle(path, array, request)
+    raise refuse(
+        path,
+        f"holds {size_text(array.shape)} values in pages, and does not say what its axes are. "
+        "Pass axes='CHW' if the pages are bands, or axes='DHW' if they are slices.",
+        "ambiguous-axes",
+    )
+
+
+def _shown(path: str, pixels: Array, page: Any, request: Request) -> Array:
+    """Grey or RGB values for what a page stores."""
+    kind = page.photometric
+    if kind == PHOTOMETRIC.PALETTE and (request.colours or not request.labels):
+        table = page.colormap.T
+        return np.asarray((table >> 8 if table.max() > 255 else table).astype(np.uint8).take(pixels[..., 0], axis=0))
+    if request.labels:
+        return pixels
+    if pixels.dtype == bool:
+        return np.asarray((pixels ^ (kind == PHOTOMETRIC.MINISWHITE)) * np.uint8(255))
+    if kind in _SHOWN_AS_STORED or (kind == PHOTOMETRIC.YCBCR and page.compression in (6, 7)):  # JPEG decodes to RGB
+        return pixels
+    top = 2**page.bitspersample - 1
+    if kind == PHOTOMETRIC.MINISWHITE:  # also tifffile's answer where the tag is missing
+        return top - pixels if pixels.dtype.kind == "u" and "PhotometricInterpretation" in page.tags else pixels
+    if kind == PHOTOMETRIC.SEPARATED and pixels.shape[-1] == 4 and pixels.dtype.kind == "u":
+        light = (top - pixels).astype(np.uint32)
+        return np.asarray((light[..., :3] * light[..., 3:] + top // 2) // top, pixels.dtype)
+    raise refuse(path, f"stores its colours as {getattr(kind, 'name', kind)}. Save it as grey or RGB.", "unsupported")
+
+
+def _band_lists(metadata: str, count: int) -> tuple[Array | None, Array | None]:
+    """Wavelengths and good bands from GDAL's metadata."""
+    items: dict[str, dict[int, str]] = {}
+    for name, band, text in _GDAL_ITEM.findall(metadata):
+        items.setdefault(name.lower(), {})[int(band)] = text
+
+    def numbers(name: str) -> Array | None:
+        try:
+            return np.array([items[name][band] for band in range(count)], np.float64)
+        except (KeyError, ValueError):  # free text, which need not be numbers or cover every band
+            return None
+
+    values, unit = numbers("wavelength"), items.get("wavelength_units", {}).get(0, "")
+    if values is None:
+        values, unit = numbers("central_wavelength_um"), "um"
+    good = numbers("bbl")
+    return None if values is None else bands.nanometres(values, unit), None if good is None else good != 0
+
+
+def _spacing(file: Any, page: Any) -> tuple[float, ...] | None:
+    """A stack's voxel size in millimetres, from ImageJ's or OME's metadata."""
+    if file.is_ome:
+        found = dict(re.findall(r'PhysicalSize(\w+)="([^"]*)"', file.ome_metadata))
+        sizes = [(float(found.get(axis, 0)), found.get(f"{axis}Unit", "um")) for axis in "ZYX"]
+    elif file.is_imagej and min(page.resolution) > 0:
+        across, down = page.resolution
+        unit = str(file.imagej_metadata.get("unit", "")).replace("\\u00B5", "u")
+        sizes = [(size, unit) for size in (float(file.imagej_metadata.get("spacing", 1)), 1 / down, 1 / across)]
+    else:
+        return None
+    spacing = tuple(size * (bands.unit_length(unit) or 0) / 1e6 for size, unit in sizes)
+    return spacing if min(spacing) > 0 else None
