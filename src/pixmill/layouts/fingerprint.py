@@ -4,7 +4,6 @@ import os
 import unicodedata
 import zlib
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from pixmill.system import parallel_map
 RUNS = 1024
 """Items are summed in at most this many runs, so a small file can still say where a change lies."""
 BUDGET, LEAST, BLOCK = 256 << 20, 16 << 10, 4 << 10
-"""The bytes read from all images together, from each at least, and at a time where an image is only sampled."""
+"""The bytes read from all images together, from one that is read at all, and at a time where it is only sampled."""
 HEADERS = (".hdr", ".mhd", ".nhdr")
 """Files whose pixels lie in another file."""
 
@@ -30,6 +29,9 @@ class Fingerprint:
         self.order = np.array(sorted(range(len(catalog)), key=self._names.__getitem__), np.int64)
         self.runs = np.array_split(self.order, min(RUNS, len(catalog)))
         self._allowance = max(BUDGET // len(catalog), LEAST)
+        # Where the budget cannot cover every file, some are known by their size alone.
+        self._read = np.zeros(len(catalog), bool)
+        self._read[self.order[:: -(-len(catalog) * LEAST // BUDGET)]] = True
 
     def sums(self, kind: str) -> Array:
         """A checksum for each run, of its "names", "labels" or "images"."""
@@ -55,23 +57,25 @@ class Fingerprint:
             yield _text([str(group) for group in catalog.groups[rows].tolist()])
         for row in rows.tolist() if catalog.masks is not None else ():
             if _holds_pixels(path := catalog.mask_path(row)):
-                yield from self._file_bytes(str(path))
+                yield from self._file_bytes(str(path), row)
             else:
                 yield catalog.stored_mask(row).astype("<i4").tobytes()
 
     def _image_bytes(self, rows: Array) -> Iterator[bytes]:
         for row in rows.tolist():
             if _holds_pixels(path := self.catalog.path(row)):
-                yield from self._file_bytes(str(path))
+                yield from self._file_bytes(str(path), row)
             else:
                 pixels = self.catalog.raster(row).stored
                 sample = pixels[:: -(-pixels.nbytes // self._allowance)]
                 yield _text(list(map(str, pixels.shape))) + sample.astype(sample.dtype.newbyteorder("<")).tobytes()
 
-    def _file_bytes(self, path: str) -> Iterator[bytes]:
+    def _file_bytes(self, path: str, row: int) -> Iterator[bytes]:
+        size = os.path.getsize(path)
+        yield str(size).encode()
+        if not self._read[row]:
+            return
         with open(path, "rb") as file:
-            size = os.fstat(file.fileno()).st_size
-            yield str(size).encode()
             if size <= self._allowance:
                 yield from iter(lambda: file.read(1 << 20), b"")
                 return
@@ -84,12 +88,13 @@ class Fingerprint:
 def _portable_names(catalog: Catalog) -> list[str]:
     """Paths below the images' common folder, spelled alike on every system."""
     paths = [(catalog.path(row) or "").replace("\\", "/") for row in range(len(catalog))]
-    start = os.path.commonprefix(paths).rfind("/") + 1
+    first, last = min(paths), max(paths)
+    start = max((i + 1 for i, sign in enumerate(first) if sign == "/" and last.startswith(first[: i + 1])), default=0)
     return [unicodedata.normalize("NFC", path[start:]) for path in paths]
 
 
 def _holds_pixels(path: str | None) -> bool:
-    return path is not None and Path(path).suffix.lower() not in HEADERS and os.path.isfile(path)
+    return path is not None and not path.lower().endswith(HEADERS) and os.path.isfile(path)
 
 
 def _text(words: Sequence[str]) -> bytes:

@@ -36,8 +36,8 @@ def save(path: str | os.PathLike[str], parts: Parts | Sequence[Parts], force: bo
         raise ValueError(f"A split is saved as JSON, so its name ends in .json. Got {path}.")
     if catalog.source is None or isinstance(catalog.arguments.get("labels"), np.ndarray):
         raise ValueError(
-            "This data was made from arrays, so a splits.json could not reopen it. Save the arrays as files and "
-            "open those, or call split again with the same seed, which gives the same parts."
+            "This data was made from arrays or lists, not opened from a path, so a splits.json could not reopen it. "
+            "Use pm.open on files, or call split again with the same seed, which gives the same parts."
         )
     with atomic(path, force, files_of(catalog)) as scratch:
         folder, prints = Path(path).resolve().parent, Fingerprint(catalog)

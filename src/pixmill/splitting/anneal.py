@@ -13,10 +13,12 @@ from pixmill.jit import inline, kernel
 from pixmill.raster import Array
 
 NOBODY = -1
-THIN = 0.25
+THIN = 0.15
 """The cost of a class that a part barely holds, where a missing class costs 1."""
 BALANCE = 15.0
 """The weight of the chi-square distance between the shares reached and the shares wanted."""
+WORK = 8e8
+"""About how many cells one search looks at. The clock plays no part, so a seed gives one result."""
 UNTRAINED, EMPTY = 10.0, 1e4
 """Costs too high ever to pay: a class that training lacks, and a part with no pixel."""
 
@@ -51,7 +53,7 @@ def anneal(
     counts = np.zeros((classes.max() + 1, len(shares) + 1))  # the last column is NOBODY's
     np.add.at(counts, (classes, owner.ravel()[cells]), weights)
     area = math.prod(min(side, longest / math.log(longest) + 2 * board.reach) for side in owner.shape)
-    steps = int(min(5000 + 50 * len(cells), 500_000, 5e8 / area))
+    steps = int(min(5000 + 100 * len(cells), 800_000, WORK / (area + 4 * counts.size)))
 
     rows, columns = np.divmod(cells[draw_evenly(classes, steps, rng)], owner.shape[1])
     sides = (longest ** rng.random((2, steps))).astype(np.int64)
@@ -98,12 +100,12 @@ def _cost(counts: Array, totals: Array, shares: Array, train: int) -> float:
     for part in range(parts):
         kept = 0.0
         for c in range(classes):
-            count, enough = counts[c, part], 0.5 * shares[part] * totals[c]
+            count, enough = counts[c, part], shares[part] * totals[c]
             kept += count
             if count == 0:
                 cost += UNTRAINED if part == train else 1 / classes
             elif count < enough:
-                cost += THIN * (1 - math.sqrt(count / enough)) / classes
+                cost += THIN * (1 - math.sqrt(count / enough)) ** 2 / classes
         off = kept / (everything - lost + 1e-9) - shares[part]
         cost += BALANCE * off * off / shares[part] if kept else EMPTY
     return cost + lost / everything

@@ -38,7 +38,7 @@ def draw(path: str | os.PathLike[str], splits: Sequence[Mapping[str, Dataset]], 
     for place, panel in enumerate(panels):
         sheet.paste(panel, (MARGIN + place % across * width, place // across * height))
     with atomic(path, force, files_of(whole.catalog)) as scratch:
-        sheet.save(scratch, "PNG")
+        sheet.save(scratch)
 
 
 def _parts_panel(labels: Array, row: int, parts: Mapping[str, Dataset], title: str) -> Image.Image:

@@ -1,7 +1,9 @@
 """Measuring how much of one part another part gives away."""
 
+import hashlib
 import os
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -34,42 +36,33 @@ def leakage(a: Dataset, b: Dataset, patch: int | None = None, progress: ties.Pro
     if patch < 1:
         raise ValueError(f"The patch is a side in pixels, a whole number from 1. Got {patch!r}.")
     both = _joined(a, b)
-    pictures = ties.picture_ids(both, progress)
     same = _shared(both.rows, len(a))
-    copied = _shared(pictures, len(a)) & ~same
-    grouped = None
-    if a.groups is not None and b.groups is not None:
-        grouped = _shared(ties.group_ids(np.concatenate([a.groups, b.groups])), len(a))
-    if not (len(b) and a.has_masks and is_scene(b)):
-        leaked = same | copied | (False if grouped is None else grouped)
-        groups = None if grouped is None else _share(grouped.sum(), len(b))
-        return Leakage(
-            len(b), _share(leaked.sum(), len(b)), _share(same.sum(), len(b)), _share(copied.sum(), len(b)), groups, None
-        )
+    copied = _shared(ties.picture_ids(both, progress), len(a)) & ~same
+    groups = [groups for groups in (a.groups, b.groups) if groups is not None]
+    known = len(groups) == 2
+    grouped = _shared(ties.group_ids(np.concatenate(groups)), len(a)) if known else np.zeros(len(b), bool)
+    sizes, overlaps, in_fields = np.ones(len(b)), same, None
+    if len(b) and a.has_masks and is_scene(b):
+        twins = (np.flatnonzero(both.rows[: len(a)] == row) for row in both.rows[len(a) :])
+        sizes, overlaps, in_fields = np.array([_overlap(a, own, b, i, patch) for i, own in enumerate(twins)]).T
+        grouped &= ~same  # two regions of one scene always share its group; the gap is what parts them
 
-    twins = [np.flatnonzero(both.rows[: len(a)] == row) for row in both.rows[len(a) :]]
-    sizes, overlaps, in_fields = np.array([_overlap(a, own, b, i, patch) for i, own in enumerate(twins)]).T
-    total = int(sizes.sum())
-    # Two regions of one scene always share its group; the gap is what parts them.
-    grouped = None if grouped is None else grouped & ~same
-    leaked = np.where(copied | (False if grouped is None else grouped), sizes, overlaps)
+    def share(counts: Array) -> float:
+        return float(counts.sum() / max(sizes.sum(), 1))
+
     return Leakage(
-        total,
-        _share(leaked.sum(), total),
-        _share(overlaps.sum(), total),
-        _share(sizes[copied].sum(), total),
-        None if grouped is None else _share(sizes[grouped].sum(), total),
-        _share(in_fields.sum(), total),
+        samples=int(sizes.sum()),
+        fraction=share(np.where(copied | grouped, sizes, overlaps)),
+        pixels=share(overlaps),
+        duplicates=share(sizes[copied]),
+        groups=share(sizes[grouped]) if known else None,
+        fields=None if in_fields is None else share(in_fields),
     )
 
 
 def is_scene(data: Dataset) -> bool:
     """Whether the data's samples are pixels."""
     return data.has_masks and (data.regions is not None or len(data.catalog) == 1 or data.raster(0).is_cube)
-
-
-def _share(count: int, total: int) -> float:
-    return float(count / total) if total else 0.0
 
 
 def _shared(ids: Array, first: int) -> Array:
@@ -81,27 +74,27 @@ def _joined(a: Dataset, b: Dataset) -> Dataset:
     """The items of `a` and then `b` in one catalog, where one image has one row even if it was opened twice."""
     if a.catalog is b.catalog:
         return Dataset(a.catalog, np.concatenate([a.rows, b.rows]))
-    images, rows, seen = [], [], {}  # type: ignore[var-annotated]
+    images: list[Any] = []
+    rows: list[int] = []
+    seen: dict[object, int] = {}
     for data in (a, b):
-        pixels_matter = len(data) and is_scene(data)
+        catalog, scene = data.catalog, len(data) and is_scene(data)
+        lazy = len(data) > 1 and catalog.options == a.catalog.options
         for row in data.rows.tolist():
-            image, path = data.catalog.images[row], data.catalog.path(row)
-            if path is not None:
-                key: object = (os.path.realpath(path), data.catalog.options.key)
-            else:
-                key = _equal_to(images, data.catalog.raster(row).stored) if pixels_matter else len(images)
-            rows.append(seen.setdefault(key, len(images)))
+            rows.append(seen.setdefault(_identity(catalog, row, bool(scene)), len(images)))
             if rows[-1] == len(images):
-                same_reading = isinstance(image, str) and data.catalog.options == a.catalog.options
-                images.append(image if same_reading else data.catalog.raster(row))
+                images.append(catalog.images[row] if lazy and catalog.path(row) else catalog.raster(row))
     return Dataset(Catalog(images, options=a.catalog.options), np.array(rows, np.int64))
 
 
-def _equal_to(images: list[object], pixels: Array) -> int:
-    """The place of the raster in memory that holds these pixels, or else the next free place."""
-    stored = (getattr(image, "stored", None) for image in images)
-    equal = (i for i, s in enumerate(stored) if s is not None and np.array_equal(s, pixels, equal_nan=True))
-    return next(equal, len(images))
+def _identity(catalog: Catalog, row: int, scene: bool) -> object:
+    """What tells that two catalogs hold the very same raster. Copies of other pictures are found as duplicates."""
+    if (path := catalog.path(row)) is not None:
+        return os.path.realpath(path), catalog.options.key, catalog.options.series
+    if scene:
+        pixels = np.ascontiguousarray(catalog.raster(row).stored)
+        return pixels.shape, hashlib.sha256(pixels.data).digest()
+    return catalog, row
 
 
 def _overlap(a: Dataset, twins: Array, b: Dataset, index: int, patch: int) -> tuple[int, int, int]:

@@ -42,6 +42,8 @@ class Split(dict[str, Dataset]):
     def save(self, path: str | os.PathLike[str], force: bool = False) -> None:
         """Write a splits.json, which `pm.open` reads. Parts of a part are saved with its siblings."""
         saved.save(path, self.family, force)
+        if replaced := [name for name in self if name in self.whole.siblings and name != self.whole.name]:
+            log.warning(f"In {path}, the new {' and '.join(replaced)} replaces the data's own, which is left out.")
 
     def draw(self, path: str | os.PathLike[str], force: bool = False) -> None:
         """Write a PNG of a split scene: its classes beside its parts."""
@@ -110,7 +112,7 @@ def folds(
     if _in_space(data, k, method, progress):
         canvas, method = Canvas(data, patch), _spatial_method(data, method)
         owner = canvas.assign(shares, -1, seed, method)
-        pairs = [canvas.fold(owner, i, method == "random") for i in range(k)]
+        pairs = [canvas.fold(owner, i, method) for i in range(k)]
     else:
         owner = _assign_items(data, shares, -1, seed, method, progress)
         pairs = [
@@ -183,7 +185,7 @@ def _assign_items(data: Dataset, shares: Array, train: int, seed: int, method: s
     if data.has_masks:
         members, classes = np.nonzero(data.mask_counts)
     else:
-        members = np.flatnonzero((data.ids >= 0) & (data.ids != data.ignore_index))
+        members = np.flatnonzero(data.ids >= 0)
         classes = data.ids[members]
     return stratify(units, members, classes, shares, train, seed)
 
@@ -200,9 +202,8 @@ def _from_maps(data: Dataset, maps: Mapping[str, SplitMap], patch: int | None) -
     first, *others = sorted(parts, key=lambda name: name != "train")
     for name in others:
         if fraction := leakage(parts[first], parts[name], canvas.patch).fraction:
-            log.warning(
-                f"This split is leaky: {fraction:.1%} of {name} patches overlap a {first} patch at patch={canvas.patch}."
-            )
+            side = canvas.patch
+            log.warning(f"This split is leaky: {fraction:.1%} of {name}'s {side} x {side} patches overlap {first}'s.")
     return parts
 
 

@@ -67,7 +67,7 @@ class Report:
         for name, leak in self.leakage.items():
             shared = f"a pixel of their {self.patch} x {self.patch} patch" if self.patch else "a picture or a group"
             notes.append(f"Leakage: {leak.fraction:.1%} of {name} {self.unit} share {shared} with training.")
-            if leak.fields is not None:
+            if self.patch and leak.fields is not None:
                 notes.append(f"Fields: {leak.fields:.1%} of {name} pixels lie in a field that also trains.")
         if self.unit == "items" and any(leak.groups is None for leak in self.leakage.values()):
             notes.append("Group leakage is unknown: the data has no lesion or patient ids. A table can give them.")

@@ -73,19 +73,23 @@ class Canvas:
             raise ValueError(
                 f"The labelled pixels of {self.data.catalog.name(int(self.data.rows[0]))} leave no room for "
                 f"{len(shares)} parts with patch={self.patch}{' and whole fields' * (method == 'fields')}. "
-                "Ask for fewer parts or a smaller patch."
+                "Ask for fewer parts or a smaller patch" + ', or for method="items"' * (len(self.data) > 1) + "."
             )
         return owner
 
-    def fold(self, owner: Array, index: int, leaky: bool) -> dict[str, Dataset]:
+    def fold(self, owner: Array, index: int, method: str) -> dict[str, Dataset]:
         """One part as the test, and all that is clear of it as training."""
         test = owner == index
-        if leaky:
+        if method == "random":
             return {"train": self.part((self.labels >= 0) & ~test, True), "test": self.part(test, True)}
         # A class that no other fold holds could not be learnt, so it is not tested.
         learnable = test & np.isin(self.labels, self.labels[~test & (owner != NOBODY)])
         test = learnable if learnable.any() else test
-        return {"train": self.part((self.labels >= 0) & ~ground.near(test, self.gap)), "test": self.part(test)}
+        train = (self.labels >= 0) & ~ground.near(test, self.gap)
+        if method == "fields":
+            fields = ground.fields(self.labels)
+            train &= ~np.isin(fields, fields[test])
+        return {"train": self.part(train), "test": self.part(test)}
 
     def mapped(self, maps: Mapping[str, SplitMap]) -> dict[str, Dataset]:
         """The parts that a user's maps mark. They are leaky unless they happen to keep the gap."""

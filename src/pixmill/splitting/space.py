@@ -19,7 +19,7 @@ def divide(labels: Array, shares: Array, train: int, gap: int, seed: int, whole_
     rng = np.random.default_rng(seed)
     labelled = labels >= 0
     fields = ground.fields(labels) if whole_fields else np.zeros((0, 0), np.int32)
-    board = Board(_renumbered(labels), labelled.astype(np.int32), fields, min(gap - 1, max(labels.shape)))
+    board = Board(_renumbered(labels), labelled.astype(np.int32), fields, min(gap - 1, labels.size))
     homes = np.full(fields.max(initial=0) + 1, max(train, 0), np.int16)
     cell = math.ceil(math.sqrt(labels.size / CELLS))
     coarse = board if cell == 1 else _coarsened(board, cell)

@@ -57,7 +57,10 @@ def _cost(count: float, total: float, share: float, column: int, columns: int, t
     off = (count / total - share) ** 2
     if column == 0:
         return BALANCE * columns * off if count else EMPTY
-    return off if count else off + (UNTRAINED if training else ABSENT)
+    if count:
+        return off
+    # A class whose share is less than one item has a weaker claim to one.
+    return off + (UNTRAINED if training else ABSENT * min(1.0, share * total) ** 2)
 
 
 @kernel
