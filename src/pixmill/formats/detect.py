@@ -11,6 +11,7 @@ DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")
 _NAMED_SUFFIXES = (
     *PHOTO_SUFFIXES,
     *DICOM_SUFFIXES,
+    *(".heic", ".heif", ".avif"),  # refused by name when read, rather than left out of a dataset in silence
     *(".tif", ".tiff", ".npy", ".npz", ".mat", ".hdr"),
     *(".nii", ".nii.gz", ".mha", ".mhd", ".nrrd", ".nhdr"),
 )

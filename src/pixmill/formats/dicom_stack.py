@@ -84,7 +84,7 @@ def stack(path: str, slices: list[Slice]) -> tuple[list[int], dict[str, Any]]:
 
 
 def _check_alike(path: str, slices: list[Slice]) -> None:
-    columns = {
+    columns: dict[str, list[Any]] = {
         "size": [np.array([one.file.Rows, one.file.Columns, one.file.get("SamplesPerPixel", 1)]) for one in slices],
         "orientation": [one.cosines() for one in slices],
         "pixel spacing": [one.pixel_spacing() for one in slices],

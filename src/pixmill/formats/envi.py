@@ -3,6 +3,8 @@
 import math
 import os
 import re
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,11 +18,12 @@ from pixmill.raster import Array, Raster
 DATA_SUFFIXES = (".img", ".dat", ".raw", ".bsq", ".bil", ".bip", ".bin", ".envi", ".cube", ".hyspex", ".rfl")
 _TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 14: "i8", 15: "u8"}
 _INTERLEAVES = {"bsq": "CHW", "bil": "HCW", "bip": "HWC"}
+_TRAILER = 2**16
 _NOT_DATA = (".hdr", ".xml", ".sta", ".txt", ".json", ".ovr", ".enp", ".png", ".jpg", ".tif", ".mat", ".npy", ".csv")
 
 
 def is_header(head: bytes) -> bool:
-    return head.removeprefix(b"\xef\xbb\xbf").lstrip()[:4].upper() == b"ENVI"
+    return bool(re.search(rb"(?im)\A(\xef\xbb\xbf)?\s*ENVI|^(samples|lines|interleave) *=", head))
 
 
 def header_beside(path: str) -> str | None:
@@ -38,18 +41,22 @@ class Header:
         if os.path.getsize(path) > MAX_HEADER_BYTES:
             raise refuse(path, f"is over the limit of {MAX_HEADER_BYTES:,} bytes for an ENVI header.", "too-large")
         with open(path, encoding="utf-8-sig", errors="replace") as file:
-            lines = (line for line in map(str.strip, file) if not line.startswith(";"))
-            self.fields: dict[str, str] = {}
-            for line in lines:
-                name, equals, value = line.partition("=")
-                name, parts = " ".join(name.lower().replace("_", " ").split()), [value.strip()]
-                while parts[0].startswith("{") and "}" not in parts[-1]:
-                    if (more := next(lines, None)) is None:
-                        raise self.error(f"ends inside the braces of '{name}'")
-                    parts.append(more)
-                if equals:
-                    text = "\n".join(parts)
-                    self.fields[name] = text[1 : text.rindex("}")] if text.startswith("{") else text.partition(";")[0]
+            text = re.sub(r"=\s*\{", "={", file.read())  # a list may start on the next line
+        self.fields: dict[str, str] = {}
+        lines = (line for line in map(str.strip, text.split("\n")) if not line.startswith(";"))
+        for line in lines:
+            name, equals, value = line.partition("=")
+            name = " ".join(name.lower().replace("_", " ").split())
+            if equals:
+                self.fields[name] = self._braced(name, value, lines) if value[:1] == "{" else value.partition(";")[0]
+
+    def _braced(self, name: str, first: str, rest: Iterator[str]) -> str:
+        parts, depth = [], 0
+        for line in chain([first], rest):
+            parts.append(line)
+            if (depth := depth + line.count("{") - line.count("}")) <= 0:
+                return "\n".join(parts)[1:].rpartition("}")[0]
+        raise self.error(f"ends inside the braces of '{name}'")
 
     def error(self, problem: str) -> DataError:
         return refuse(self.path, f"{problem}. Correct the header, or copy it again.", "bad-header")
@@ -138,7 +145,7 @@ def read(path: str, request: Request) -> Raster:
     return Raster(
         axes.arrange(path, array, stored),
         path,
-        header.wavelengths(count),
+        header.wavelengths(count) if request.options.wavelengths is None else None,
         None if nodata is None else float(nodata[0]),
         None if good is None else good != 0,
         class_names=header.class_names(),
@@ -155,8 +162,9 @@ def _load(header: Header, data: str, shape: list[int]) -> Array:
     if gzipped or found != offset + values:  # archives get unpacked, and files packed, under an unchanged header
         with open(data, "rb") as file:
             gzipped = file.read(len(raw.GZIP)) == raw.GZIP
-    if not gzipped and found - offset - values >= values // max(shape):
-        # A wrong type, width or band count would scramble the cube. Anything shorter than one plane is padding.
+    # A wrong type, width or band count would scramble the cube, and it leaves whole planes over. A trailer does not.
+    extra = found - offset - values
+    if not gzipped and extra > 0 and (extra > max(values, _TRAILER) or any(extra % (values // n) == 0 for n in shape)):
         raise DataError(
             f"{data} holds {found:,} bytes, but {header.path} describes only {offset + values:,}. "
             "Correct samples, lines, bands, data type or header offset in the header.",

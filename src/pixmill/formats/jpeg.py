@@ -12,6 +12,7 @@ from pixmill.raster import Array, Raster
 Reduce = Callable[[int, int], int]
 
 _FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_SPACES = {1: "GRAY", 4: "CMYK"}
 _SCAN, _APP1 = 0xDA, 0xE1
 _LOST_PIXELS = ("premature end", "huffman code", "arithmetic code", "instead of rst", "progression")
 """libjpeg's warnings that mean pixels are missing. Others, such as extraneous bytes, are common and harmless."""
@@ -59,13 +60,12 @@ def _exact_factor(factor: int, height: int, width: int, turn: int) -> int:
 
 
 def _decode(path: str, data: bytes, channels: int, height: int, width: int) -> Array:
-    if channels in (1, 3):
-        try:
-            space = "RGB" if channels == 3 else "GRAY"
-            pixels: Array = simplejpeg.decode_jpeg(data, space, False, False, height, width)  # exact DCT and upsampling
-            return pixels
-        except ValueError as error:
-            if any(words in str(error).lower() for words in _LOST_PIXELS):
-                raise damaged(path, error) from None
-    # Pillow knows Adobe's inks and unusual sampling, passes over harmless warnings, and still refuses a cut file.
-    return photo.pixels(photo.parse(path, data, "JPEG"))
+    try:
+        space = _SPACES.get(channels, "RGB")
+        pixels: Array = simplejpeg.decode_jpeg(data, space, False, False, height, width)  # exact DCT and upsampling
+    except ValueError as error:
+        if any(words in str(error).lower() for words in _LOST_PIXELS):
+            raise damaged(path, error) from None
+        # Pillow knows unusual sampling, passes over harmless warnings, and still refuses a cut file.
+        return photo.pixels(photo.parse(path, data, "JPEG"))
+    return photo.from_inks(pixels, 255) if space == "CMYK" else pixels  # Adobe stores inks inverted

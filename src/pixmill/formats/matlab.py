@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pixmill.formats import raw
 from pixmill.formats.limits import check_decoded
 from pixmill.formats.variable import Store
 from pixmill.raster import Array
@@ -19,23 +20,22 @@ _ITEMSIZES = {"double": 8, "single": 4, "logical": 1} | {
 def store_v5(path: str) -> Iterator[Store]:
     from scipy.io import loadmat, whosmat
 
-    with open(path, "rb") as file:
-        listing = {name: (tuple(map(int, shape)), kind) for name, shape, kind in whosmat(file)}
+    listing = {name: (tuple(map(int, shape)), kind) for name, shape, kind in whosmat(path, appendmat=False)}
+    fields: dict[str, Array] = {}
 
-        def load(name: str) -> Any:
-            if name in fields:
-                return fields[name]
-            shape, kind = listing[name]
-            check_decoded(path, shape, _ITEMSIZES.get(kind, 8))
-            value = loadmat(file, variable_names=[name])[name]
-            return value if isinstance(value, np.ndarray) else value.toarray()
+    def load(name: str) -> Any:
+        if name in fields:
+            return fields[name]
+        shape, kind = listing[name]
+        check_decoded(path, shape, _ITEMSIZES.get(kind, 8))
+        value = loadmat(path, appendmat=False, variable_names=[name])[name]
+        return value if isinstance(value, np.ndarray) else value.toarray()
 
-        fields: dict[str, Array] = {}
-        for name, (shape, kind) in listing.items():
-            if kind == "struct" and shape == (1, 1):
-                fields.update(_fields(name, load(name)))
-        shapes = {name: shape for name, (shape, kind) in listing.items() if kind in _ITEMSIZES or kind == "sparse"}
-        yield Store(shapes | {name: value.shape for name, value in fields.items()}, load)
+    for name, (shape, kind) in listing.items():
+        if kind == "struct" and shape == (1, 1):
+            fields.update(_fields(name, load(name)))
+    shapes = {name: shape for name, (shape, kind) in listing.items() if kind in _ITEMSIZES or kind == "sparse"}
+    yield Store(shapes | {name: value.shape for name, value in fields.items()}, load, matlab=True)
 
 
 def _fields(name: str, value: Any) -> Iterator[tuple[str, Array]]:
@@ -50,6 +50,7 @@ def _fields(name: str, value: Any) -> Iterator[tuple[str, Array]]:
 
 @contextmanager
 def store_v73(path: str) -> Iterator[Store]:
+    """Version 7.3 is HDF5, which shows MATLAB's axes reversed."""
     import h5py
 
     with h5py.File(path, "r") as file:
@@ -60,15 +61,18 @@ def store_v73(path: str) -> Iterator[Store]:
                 found[name.replace("/", ".")] = node
 
         def load(name: str) -> Array:
-            check_decoded(path, found[name].shape, found[name].dtype.itemsize)
-            return np.asarray(found[name][()]).T  # HDF5 shows MATLAB's axes reversed
+            node = found[name]
+            if (offset := node.id.get_offset()) is not None:  # stored in one piece, uncompressed
+                return raw.load(path, node.dtype, node.shape, offset).T
+            check_decoded(path, node.shape, node.dtype.itemsize)
+            return np.asarray(node[()]).T
 
         file.visititems(note)
-        yield Store({name: node.shape[::-1] for name, node in found.items()}, load)
+        yield Store({name: node.shape[::-1] for name, node in found.items()}, load, matlab=True)
 
 
 def _is_numeric(node: Any) -> bool:
-    kind = node.attrs.get("MATLAB_class", b"")
+    kind = node.attrs.get("MATLAB_class", "double" if node.dtype.kind in "buif" else "")
     kind = kind.decode() if isinstance(kind, bytes) else kind
     elsewhere = node.external or node.is_virtual  # such a variable would read other files
     return kind in _ITEMSIZES and not node.attrs.get("MATLAB_empty", 0) and not elsewhere

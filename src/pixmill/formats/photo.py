@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pixmill.formats import exif
-from pixmill.formats.limits import animated, check_photo
+from pixmill.formats.limits import animated, check_photo, refuse
 from pixmill.formats.options import Request
 from pixmill.raster import Array, Raster
 
 if TYPE_CHECKING:
     from PIL.ImageFile import ImageFile
 
-_PLAIN = {"1": "L", "CMYK": "RGB", "YCbCr": "RGB", "PA": "RGBA"}
+_PLAIN = {"1": "L", "CMYK": "RGB", "YCbCr": "RGB", "PA": "RGBA", "I": "I;16"}
 
 
 def parse(path: str, data: bytes, kind: str) -> "ImageFile":
@@ -38,6 +38,15 @@ def pixels(picture: "ImageFile", ids: bool = False) -> Array:
     return array.reshape(picture.height, picture.width, -1)
 
 
+def from_inks(light: Array, top: int) -> Array:
+    """RGB from the share of light, out of `top`, that each of four inks lets through."""
+    rgb = np.empty((*light.shape[:-1], 3), light.dtype)
+    black = light[..., 3].astype(f"u{2 * light.itemsize}")
+    for channel in range(3):
+        rgb[..., channel] = (light[..., channel] * black + top // 2) // top
+    return rgb
+
+
 def orientation(picture: "ImageFile") -> int:
     return exif.orientation(picture.info.get("exif", b""))
 
@@ -46,5 +55,7 @@ def read(path: str, data: bytes, kind: str, request: Request) -> Raster:
     picture = parse(path, data, kind)
     if getattr(picture, "is_animated", False):
         raise animated(path)
+    if request.labels and kind == "PPM" and picture.tile[0][0] != "raw":  # Pillow would stretch the ids
+        raise refuse(path, "is a PNM file that is not plain 8 or 16 bit. Save masks as PNG.", "unsupported")
     array = pixels(picture, ids=request.labels and not request.colours)
     return Raster(exif.upright(array, orientation(picture) if request.options.exif else 1), path)

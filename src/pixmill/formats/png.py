@@ -84,7 +84,9 @@ def _quick(chunks: _Chunks, height: int, width: int, channels: int) -> Array | N
 
     rows = np.empty((height, 1 + width * channels), np.uint8)
     try:
-        length = len(imagecodecs.deflate_decode(b"".join([chunk[8:-4] for chunk in chunks.pixels]), out=rows.ravel()))
+        length = len(
+            imagecodecs.deflate_decode(b"".join([chunk[8:-4] for chunk in chunks.pixels]), out=rows.ravel().data)
+        )
     except imagecodecs.DeflateError:
         return None
     pixels = np.empty((height, width * channels), np.uint8)

@@ -1,6 +1,7 @@
 """Arrays that lie in a file as plain values, gzipped or not."""
 
 import gzip
+import io
 import math
 import os
 from collections.abc import Sequence
@@ -35,7 +36,7 @@ def load(path: str, dtype: np.dtype[Any], shape: Sequence[int], offset: int, gzi
     count = math.prod(shape)
     if gzipped:
         check_decoded(path, shape, dtype.itemsize)
-        return _unzip(path, offset, count * dtype.itemsize).view(dtype).reshape(shape)
+        return inflate(path, offset + count * dtype.itemsize)[offset:].view(dtype).reshape(shape)
     check_length(path, os.path.getsize(path), offset + count * dtype.itemsize)
     if count * dtype.itemsize < MAP_FROM_BYTES:
         return np.fromfile(path, dtype, count, offset=offset).reshape(shape)
@@ -48,20 +49,25 @@ def is_mapped(array: Any) -> bool:
     return isinstance(array, np.memmap)
 
 
-def _unzip(path: str, offset: int, length: int) -> Array:
+def inflate(path: str, length: int, start: int = 0) -> Array:
+    """The first `length` bytes of the gzip or zlib stream that begins at `start`, with its checksum verified."""
     import imagecodecs
 
-    check_length(path, os.path.getsize(path) * _BEST_RATIO, offset + length, "can unzip to at most")
-    whole = np.empty(offset + length, np.uint8)
+    check_length(path, os.path.getsize(path) * _BEST_RATIO, length, "can unzip to at most")
+    content, filled = np.empty(length, np.uint8), 0
+    with open(path, "rb") as file:
+        file.seek(start)
+        packed = file.read()
+    if not packed.startswith(GZIP):
+        check_length(path, len(imagecodecs.deflate_decode(packed, out=content.data)), length, "unzips to")
+        return content
     # libdeflate is much the quicker, but takes only one gzip member that ends with the array.
-    with suppress(imagecodecs.DeflateError), open(path, "rb") as packed:
-        if len(imagecodecs.gzip_decode(packed.read(), out=whole)) == len(whole):
-            return whole[offset:]
-    content, filled = whole[offset:], 0
-    with gzip.open(path) as file:
-        file.seek(offset)
-        while filled < length and (count := file.readinto(content.data[filled : filled + _CHUNK])):
+    with suppress(imagecodecs.DeflateError):
+        if len(imagecodecs.gzip_decode(packed, out=content.data)) == length:
+            return content
+    with gzip.open(io.BytesIO(packed)) as unzipped:
+        while filled < length and (count := unzipped.readinto(content.data[filled : filled + _CHUNK])):
             filled += count
-        check_length(path, file.tell(), offset + length)
-        file.read(1)  # reaching the end verifies the checksum
+        check_length(path, filled, length, "unzips to")
+        unzipped.read(_CHUNK)  # reaching the end verifies the checksum
     return content

@@ -9,7 +9,7 @@ import tifffile
 from tifffile import PHOTOMETRIC
 
 from pixmill.errors import size_text
-from pixmill.formats import axes, bands, exif, raw
+from pixmill.formats import axes, bands, exif, photo, raw
 from pixmill.formats.limits import check_decoded, check_length, damaged, refuse
 from pixmill.formats.options import Request
 from pixmill.raster import Array, Raster
@@ -134,8 +134,7 @@ def _shown(path: str, pixels: Array, page: Any, request: Request) -> Array:
     if kind == PHOTOMETRIC.MINISWHITE:  # also tifffile's answer where the tag is missing
         return top - pixels if pixels.dtype.kind == "u" and "PhotometricInterpretation" in page.tags else pixels
     if kind == PHOTOMETRIC.SEPARATED and pixels.shape[-1] == 4 and pixels.dtype.kind == "u":
-        light = (top - pixels).astype(np.uint32)
-        return np.asarray((light[..., :3] * light[..., 3:] + top // 2) // top, pixels.dtype)
+        return photo.from_inks(top - pixels, top)
     raise refuse(path, f"stores its colours as {getattr(kind, 'name', kind)}. Save it as grey or RGB.", "unsupported")
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pixmill.errors import DataError, size_text
-from pixmill.formats import axes
+from pixmill.formats import axes, raw
 from pixmill.formats.bands import nanometres
 from pixmill.formats.limits import refuse
 from pixmill.formats.options import Request
@@ -15,7 +15,7 @@ from pixmill.raster import Array, Raster
 
 Shape = tuple[int, ...]
 
-_SIDES = (("nrow", "ncol"), ("nrows", "ncols"), ("lines", "cols"), ("rows", "cols"), ("h", "w"))
+_SIDES = (("nrow", "ncol"), ("nrows", "ncols"), ("nl", "nc"), ("lines", "cols"), ("rows", "cols"), ("h", "w"))
 _WAVELENGTHS = ("wavelength", "wavelengths", "wavelens", "wvl", "wl")
 
 
@@ -25,25 +25,29 @@ class Store:
 
     shapes: Mapping[str, Shape]
     load: Callable[[str], Array]
+    matlab: bool = False
+    """Whether a bands x pixels matrix can be folded into a cube. Only MATLAB has one custom for the pixels' order."""
 
 
 def read(path: str, store: Store, request: Request) -> Raster:
-    sides = _scene_sides(store)
-    key = request.options.key or _choose(path, store, sides, request)
+    stated = _stated_sides(store)
+    folds = {name: sides for name in store.shapes if (sides := _fold(store, name, stated or request.grid))}
+    key = request.options.key or _choose(path, store, folds, request)
     if key not in store.shapes:
         raise _which(path, f"has no numeric variable {key!r}", store.shapes, request, "bad-option")
     array = store.load(key)
     axes.check_type(path, array.dtype)
-    sides = sides or _borrowed_sides(store, key, request)
-    if sides and _folds(array.shape, sides) and len(request.options.axes or "") != 2:
-        matrix = array.T if array.shape[1] == math.prod(sides) else array
-        pixels = matrix.reshape(sides[1], sides[0], -1).swapaxes(0, 1)  # MATLAB counts down the columns
+    if key in folds and len(request.options.axes or "") != 2:
+        rows, columns = folds[key]
+        matrix = array.T if array.shape[1] == rows * columns else array
+        pixels = matrix.reshape(columns, rows, -1).swapaxes(0, 1)  # MATLAB counts down the columns
     else:
         pixels = axes.settle(path, array, request)
-    return Raster(pixels, path, None if request.labels else _wavelengths(store, pixels.shape[-1]))
+    wavelengths = None if request.labels else _wavelengths(store, pixels.shape[-1])
+    return Raster(pixels, path, wavelengths, mapped=raw.is_mapped(pixels))
 
 
-def _scene_sides(store: Store) -> Shape | None:
+def _stated_sides(store: Store) -> Shape | None:
     """Rows and columns, where scalars such as nRow and nCol give them."""
     scalars = {name.lower(): name for name, shape in store.shapes.items() if math.prod(shape) == 1}
     for pair in _SIDES:
@@ -54,37 +58,31 @@ def _scene_sides(store: Store) -> Shape | None:
     return None
 
 
-def _borrowed_sides(store: Store, key: str, request: Request) -> Shape | None:
-    """Rows and columns for a bands x pixels matrix, from its labels or from the maps stored beside it."""
-    grids = {request.grid} if request.grid else {shape[:2] for shape in store.shapes.values()}
-    found = [grid for grid in grids if len(grid) == 2 and min(grid) > 1 and _folds(store.shapes[key], grid)]
-    return found[0] if len(found) == 1 else None
+def _fold(store: Store, name: str, sides: Shape | None) -> Shape | None:
+    """The scene's rows and columns, if the variable is a matrix with one entry for each of its pixels."""
+    shape = store.shapes[name]
+    fits = sides and len(sides) == len(shape) == 2 and shape != sides and math.prod(sides) in shape
+    return sides if store.matlab and fits else None
 
 
-def _folds(shape: Shape, sides: Shape) -> bool:
-    return len(shape) == 2 and shape != sides and math.prod(sides) in shape
-
-
-def _choose(path: str, store: Store, sides: Shape | None, request: Request) -> str:
+def _choose(path: str, store: Store, folds: Mapping[str, Shape], request: Request) -> str:
+    """An image is a cube if there is one, and labels are flat if they can be. The pair's size narrows the choice."""
     arrays = {name: shape for name, shape in store.shapes.items() if sum(side > 1 for side in shape) > 1 and all(shape)}
-    cubes, flat = {}, {}
-    for name, shape in arrays.items():
-        scene = sides or _borrowed_sides(store, name, request)
-        deep = math.prod(shape[2:]) > 1 or (scene is not None and _folds(shape, scene))
-        (cubes if deep else flat)[name] = shape
-    found = (flat or cubes) if request.labels else (cubes or flat)
-    if request.labels and request.grid:
-        found = {name: shape for name, shape in arrays.items() if shape == request.grid} or found
-    elif request.grid:
-        grid = request.grid
-        found = {
-            name: shape for name, shape in found.items() if axes.fitting(shape, grid) or _folds(shape, grid)
-        } or found
+    cubes = [name for name, shape in arrays.items() if math.prod(shape[2:]) > 1 or name in folds]
+    flat = [name for name in arrays if name not in cubes]
+    if request.labels:
+        columns = [name for name in folds if name not in arrays and math.prod(store.shapes[name]) > 1]
+        found = [name for name in arrays if arrays[name] == request.grid] or columns or flat or cubes
+    else:
+        found = cubes or flat
+        if request.grid:
+            found = [name for name in found if name in folds or axes.fitting(arrays[name], request.grid)] or found
     if len(found) == 1:
-        return next(iter(found))
+        return found[0]
     what = "labels" if request.labels else "image"
     if found:
-        raise _which(path, f"has several variables that could be the {what}", found, request, "ambiguous-variable")
+        shapes = {name: store.shapes[name] for name in found}
+        raise _which(path, f"has several variables that could be the {what}", shapes, request, "ambiguous-variable")
     raise _which(path, f"holds no {what}: no variable is an array of 2 or more axes", store.shapes, request, "no-image")
 
 

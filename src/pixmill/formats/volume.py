@@ -2,7 +2,8 @@
 
 import math
 import os
-from typing import Any
+import re
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,6 +13,12 @@ from pixmill.raster import Array, Raster
 
 WRITABLE = (".nii", ".nii.gz", ".nrrd", ".mha")
 _READERS = {"NIfTI": "NiftiImageIO", "MetaImage": "MetaImageIO", "NRRD": "NrrdImageIO"}
+_USUAL_HEADER_BYTES = 2**16
+_HEADER = re.compile(rb"NRRD[^\0]*?(\n\r?\n|\Z)|[^\0]*?ElementDataFile[^\n]*(\n|\Z)")
+_DEFLATED = re.compile(rb"(?im)^(encoding: *gz|CompressedData *= *true)")
+_BIG_ENDIAN = re.compile(rb"(?im)^(endian: *big|\w+ByteOrderMSB *= *true)")
+_SKIPS = re.compile(rb"(?im)^(byte ?skip|line ?skip|HeaderSize)")
+_DATA_FILE = re.compile(rb"(?im)^(?:data ?file:|ElementDataFile *=) *([^\r\n]*\S)")
 
 
 def read(path: str, kind: str) -> Raster:
@@ -52,12 +59,30 @@ def _voxels(path: str, reader: Any) -> Array:
     """(k, j, i, channels). Axes past the third become channels."""
     import SimpleITK as sitk
 
-    width, height, depth, *others = [*reader.GetSize(), 1]
+    sides: list[int] = list(reader.GetSize())
+    width, height, depth, *others = [*sides, 1]
     shape = (math.prod(others), depth, height, width, reader.GetNumberOfComponents())
-    check_decoded(path, shape, sitk.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent())
-    array = sitk.GetArrayFromImage(reader.Execute())
-    axes.check_type(path, array.dtype)
+    dtype = sitk.GetArrayFromImage(sitk.Image([1, 1], reader.GetPixelID())).dtype
+    axes.check_type(path, dtype)
+    check_decoded(path, shape, dtype.itemsize)
+    array = _inflated(path, dtype, math.prod(shape)) if shape[-1] == 1 else None
+    if array is None:
+        array = sitk.GetArrayFromImage(reader.Execute())
     return np.moveaxis(array.reshape(shape), 0, -2).reshape(depth, height, width, -1)
+
+
+def _inflated(path: str, dtype: np.dtype[Any], count: int) -> Array | None:
+    """The voxels, where they are one deflated stream. ITK would pass over a wrong checksum, and is slower."""
+    header = _HEADER.match(raw.first_bytes(path, _USUAL_HEADER_BYTES)[0])
+    if not header or header.end() == _USUAL_HEADER_BYTES or not _DEFLATED.search(header[0]) or _SKIPS.search(header[0]):
+        return None
+    source, start = path, header.end()
+    if (named := _DATA_FILE.search(header[0])) and named[1].upper() != b"LOCAL":
+        source, start = os.path.join(os.path.dirname(path), os.fsdecode(named[1])), 0
+    if not os.path.isfile(source):  # a list or a pattern of files
+        return None
+    order: Literal["<", ">"] = ">" if _BIG_ENDIAN.search(header[0]) else "<"
+    return raw.inflate(source, count * dtype.itemsize, start).view(dtype.newbyteorder(order))
 
 
 def write_volume(path: str | os.PathLike[str], array: Array, like: Raster) -> None:

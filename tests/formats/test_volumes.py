@@ -1,0 +1,154 @@
+import gzip
+import itertools
+import zlib
+
+import nibabel as nib
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from scipy.spatial.transform import Rotation
+
+import pixmill as pm
+from pixmill import formats
+
+VOLUME = np.random.default_rng(0).integers(-1000, 2000, (6, 8, 10)).astype(np.int16)
+AFFINE = np.eye(4)
+AFFINE[:3] = np.c_[Rotation.from_euler("xz", [10, 20], degrees=True).as_matrix() * [0.5, 0.75, 2.5], [-90, 20, 300]]
+
+
+def placed(array=VOLUME):
+    image = sitk.GetImageFromArray(array, isVector=array.ndim == 4)
+    image.SetSpacing((0.5, 0.75, 2.5))
+    image.SetOrigin((-90, 20, 300))
+    image.SetDirection(Rotation.from_euler("y", 25, degrees=True).as_matrix().ravel().tolist())
+    return image
+
+
+def assert_same_place(raster, image):
+    assert raster.spacing == pytest.approx(image.GetSpacing()[::-1])
+    assert raster.origin == pytest.approx(image.GetOrigin())
+    assert raster.direction == pytest.approx(image.GetDirection(), abs=1e-6)
+
+
+@pytest.mark.parametrize("suffix", [".nii", ".nii.gz", ".hdr", ".img", ".mha", ".mhd", ".nrrd", ".nhdr"])
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("packed", [False, True])
+def test_values_and_geometry_are_itks(tmp_path, suffix, channels, packed):
+    stored = VOLUME[..., None] + np.arange(channels, dtype=np.int16)
+    sitk.WriteImage(placed(stored.squeeze()), tmp_path / f"a{suffix}", useCompression=packed)
+    raster = pm.read(tmp_path / f"a{suffix}")
+    assert raster.array.dtype == np.int16
+    np.testing.assert_array_equal(raster.array, stored)
+    assert_same_place(raster, placed())
+
+
+@pytest.mark.parametrize(
+    ("header", "pack"),
+    [
+        ("NRRD0004\ntype: short\ndimension: 3\nsizes: 10 8 6\nendian: big\nencoding: gz\n\n", gzip.compress),
+        (
+            "NDims = 3\r\nDimSize = 10 8 6\r\nElementType = MET_SHORT\r\nElementByteOrderMSB = True\r\n"
+            "CompressedData = True\r\nElementDataFile = LOCAL\r\n",
+            zlib.compress,
+        ),
+    ],
+)
+def test_big_endian_compressed_voxels_under_any_name(tmp_path, header, pack):
+    (tmp_path / "scan").write_bytes(header.encode() + pack(VOLUME.astype(">i2").tobytes()))
+    np.testing.assert_array_equal(pm.read(tmp_path / "scan").array[..., 0], VOLUME)
+
+
+@pytest.mark.parametrize("suffix", [".nii", ".mha", ".nrrd"])
+def test_a_flat_file_is_a_picture(tmp_path, suffix):
+    sitk.WriteImage(sitk.GetImageFromArray(VOLUME[0]), tmp_path / f"a{suffix}")
+    np.testing.assert_array_equal(pm.read(tmp_path / f"a{suffix}").array, VOLUME[0, ..., None])
+
+
+@pytest.mark.parametrize(("slope", "intercept"), [(1, -1024), (40, 0), (0.25, 3), (0.1, -0.3), (-1, 0)])
+@pytest.mark.parametrize("order", "<>")
+def test_scaled_nifti_equals_nibabel_exactly(tmp_path, slope, intercept, order):
+    image = nib.Nifti1Image(VOLUME.T, AFFINE, nib.Nifti1Header(endianness=order), dtype=np.int16)
+    image.header.set_slope_inter(slope, intercept)
+    nib.save(image, tmp_path / "a.nii.gz")
+    np.testing.assert_array_equal(
+        pm.read(tmp_path / "a.nii.gz").array[..., 0], nib.load(tmp_path / "a.nii.gz").get_fdata().T
+    )
+
+
+@pytest.mark.parametrize("count", [1, 4])
+def test_a_fourth_axis_becomes_channels_and_nan_stays(tmp_path, count):
+    stored = np.stack([VOLUME.T + np.float32(i) for i in range(count)], -1)
+    stored[1, 2, 3] = np.nan
+    nib.save(nib.Nifti1Image(stored, AFFINE), tmp_path / "a.nii.gz")
+    raster = pm.read(tmp_path / "a.nii.gz")
+    np.testing.assert_array_equal(raster.array, stored.transpose(2, 1, 0, 3))
+    assert raster.spacing == pytest.approx((2.5, 0.75, 0.5)) and len(raster.direction) == 9
+
+
+@pytest.mark.parametrize("name", ["a.nii", "a.nii.gz", "a.mha", "a.nrrd"])
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize("lost", [30, 500])
+def test_a_cut_volume_is_an_error(tmp_path, name, packed, lost):
+    path = tmp_path / name
+    sitk.WriteImage(placed(), path, useCompression=packed)
+    path.write_bytes(path.read_bytes()[:-lost])
+    with pytest.raises(pm.DataError, match="cut short"):
+        pm.read(path)
+
+
+@pytest.mark.parametrize("name", ["a.nii.gz", "a.mha", "a.nrrd"])
+def test_damage_inside_compressed_voxels_is_an_error(tmp_path, name):
+    path = tmp_path / name
+    sitk.WriteImage(placed(), path, useCompression=True)
+    data = path.read_bytes()
+    path.write_bytes(data[:-400] + bytes(40) + data[-360:])
+    with pytest.raises(pm.DataError, match="damaged"):
+        pm.read(path)
+
+
+@pytest.mark.parametrize(("name", "old", "new"), [("a.mha", b"= 10 8 6", b"= "), ("a.nrrd", b": 10 8 6", b": ")])
+def test_a_huge_claim_is_refused_before_decoding(tmp_path, name, old, new):
+    path = tmp_path / name
+    sitk.WriteImage(placed(), path, useCompression=True)
+    path.write_bytes(path.read_bytes().replace(old, new + b"30000 30000 30000"))
+    with pytest.raises(pm.DataError, match="limit"):
+        pm.read(path)
+
+
+@pytest.mark.parametrize("order", itertools.permutations(range(3)))
+def test_a_flipped_or_exchanged_mask_is_put_on_its_images_grid(tmp_path, order):
+    ids = np.abs(VOLUME)
+    image = nib.Nifti1Image(ids.T, AFFINE)
+    nib.save(image, tmp_path / "image.nii")
+    like = pm.read(tmp_path / "image.nii")
+    for signs in itertools.product((1, -1), repeat=3):
+        nib.save(image.as_reoriented(np.c_[order, signs]), tmp_path / "mask.nii")
+        np.testing.assert_array_equal(formats.read_labels(str(tmp_path / "mask.nii"), like=like).array[..., 0], ids)
+
+
+@pytest.mark.parametrize(
+    "move",
+    [
+        lambda image: image.SetOrigin((-90, 20.75, 300)),
+        lambda image: image.SetSpacing((1, 1, 1)),
+        lambda image: image.SetDirection(np.eye(3).ravel().tolist()),
+    ],
+)
+def test_a_mask_that_lies_elsewhere_is_an_error(tmp_path, move):
+    image, paths = placed(), (str(tmp_path / "mask.nrrd"), str(tmp_path / "image.mha"))
+    sitk.WriteImage(image, paths[1])
+    move(image)
+    sitk.WriteImage(image, paths[0])
+    with pytest.raises(pm.DataError, match="does not lie where") as caught:
+        formats.read_labels(paths[0], like=pm.read(paths[1]))
+    assert (caught.value.code, caught.value.files) == ("geometry-mismatch", paths)
+
+
+@pytest.mark.parametrize("suffix", [".nii", ".nii.gz", ".nrrd", ".mha"])
+def test_a_written_mask_lies_on_its_image(tmp_path, suffix):
+    sitk.WriteImage(placed(), tmp_path / "image.mha")
+    like = pm.read(tmp_path / "image.mha")
+    formats.write_volume(tmp_path / f"mask{suffix}", VOLUME > 0, like)
+    mask = sitk.ReadImage(tmp_path / f"mask{suffix}")
+    np.testing.assert_array_equal(sitk.GetArrayFromImage(mask), VOLUME > 0)
+    assert_same_place(like, mask)
