@@ -1,7 +1,7 @@
 """The search for a scene's split: paint a rectangle with one part, evict the others within the gap, keep what pays.
 
-Costs are shares of the labelled pixels, so no setting depends on a scene's size. A class that is missing from a part
-costs as much as losing all the pixels of an average class.
+Costs are shares of the labelled pixels, so no setting depends on a scene's size. A class that no held-out part has
+costs as much as losing all the pixels of an average class; those parts bear that cost by their shares.
 """
 
 import math
@@ -13,8 +13,12 @@ from pixmill.jit import inline, kernel
 from pixmill.raster import Array
 
 NOBODY = -1
-THIN = 0.15
-"""The cost of a class that a part barely holds, where a missing class costs 1."""
+FEW = 5
+"""Fewer pixels of a class than this neither teach it nor test it."""
+THIN, THIN_TRAINING = 0.08, 0.2
+"""The cost of a class that a held-out part, or training, barely holds, where an untested class costs 1."""
+SKEW = 0.15
+"""The weight of the squared total variation between a held-out part's mix of classes and the scene's."""
 BALANCE = 15.0
 """The weight of the chi-square distance between the shares reached and the shares wanted."""
 WORK = 8e8
@@ -97,15 +101,24 @@ def _cost(counts: Array, totals: Array, shares: Array, train: int) -> float:
     for c in range(classes):
         lost += counts[c, parts]
         everything += totals[c]
+    held_out = 1.0 if train < 0 else 1 - shares[train]
     for part in range(parts):
-        kept = 0.0
+        kept, claim = 0.0, 1.0 if part == train else shares[part] / held_out
+        thin = THIN_TRAINING if part == train else THIN * claim
         for c in range(classes):
             count, enough = counts[c, part], shares[part] * totals[c]
             kept += count
             if count == 0:
-                cost += UNTRAINED if part == train else 1 / classes
-            elif count < enough:
-                cost += THIN * (1 - math.sqrt(count / enough)) ** 2 / classes
+                cost += UNTRAINED if part == train else claim / classes
+            elif part == train and count < FEW:
+                cost += 0.5 * (1 - count / FEW) / classes
+            if count < enough:
+                cost += thin * (1 - math.sqrt(count / enough)) ** 2 / classes
+        if part != train and kept:
+            skew = 0.0
+            for c in range(classes):
+                skew += abs(counts[c, part] / kept - totals[c] / everything) / 2
+            cost += SKEW * claim * skew * skew
         off = kept / (everything - lost + 1e-9) - shares[part]
         cost += BALANCE * off * off / shares[part] if kept else EMPTY
     return cost + lost / everything

@@ -9,9 +9,9 @@ import numpy as np
 from pixmill.dataset import Dataset
 from pixmill.raster import Array
 from pixmill.splitting import ground
+from pixmill.splitting.anneal import FEW
 from pixmill.splitting.leaks import Leakage, leakage
 
-FEW_PIXELS = 5
 LISTED = 40
 """The most classes that the printed report lists. `to_dict` has them all."""
 
@@ -109,7 +109,7 @@ def describe(parts: Mapping[str, Dataset], whole: Dataset | None = None, patch: 
         classes=whole.classes,
         counts={name: held.tolist() for name, held in counts.items()},
         absent={name: names[(held == 0) & (totals > 0)].tolist() for name, held in counts.items()},
-        thin={name: names[(held > 0) & (held < FEW_PIXELS) & spatial].tolist() for name, held in counts.items()},
+        thin={name: names[(held > 0) & (held < FEW) & spatial].tolist() for name, held in counts.items()},
         leakage=leaks,
     )
 
