@@ -2,6 +2,7 @@
 
 import gzip
 import struct
+from functools import partial
 
 import h5py
 import numpy as np
@@ -36,7 +37,12 @@ def save_npz(path, variables):
         np.savez_compressed(file, **variables)
 
 
-MATLAB = {"v5": savemat, "v7.3": save_v73, "v7.3 packed": lambda path, values: save_v73(path, values, "gzip")}
+MATLAB = {
+    "v5": savemat,
+    "v5 packed": partial(savemat, do_compression=True),
+    "v7.3": save_v73,
+    "v7.3 packed": partial(save_v73, compression="gzip"),
+}
 WRITERS = MATLAB | {"npz": save_npz}
 
 

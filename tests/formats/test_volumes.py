@@ -115,7 +115,7 @@ def test_a_huge_claim_is_refused_before_decoding(tmp_path, name, old, new):
         pm.read(path)
 
 
-@pytest.mark.parametrize("order", itertools.permutations(range(3)))
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
 def test_a_flipped_or_exchanged_mask_is_put_on_its_images_grid(tmp_path, order):
     ids = np.abs(VOLUME)
     image = nib.Nifti1Image(ids.T, AFFINE)

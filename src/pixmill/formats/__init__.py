@@ -14,7 +14,7 @@ from pixmill.formats import variable as named
 from pixmill.formats.detect import is_raster
 from pixmill.formats.limits import guarded
 from pixmill.formats.options import ReadOptions, Request
-from pixmill.formats.volume import write_volume
+from pixmill.formats.writing import write_volume
 from pixmill.raster import Array, Raster
 
 __all__ = ["is_raster", "probe", "read", "read_labels", "read_mask", "read_raster", "variables", "write_volume"]

@@ -18,8 +18,8 @@ _LENGTHS = {
     "a|å|angstroms?": 0.1,
 }
 _FREQUENCIES = {r"wavenumbers?|cm\^?-1|1/cm": 1e7, "ghz": 299792458.0, "mhz": 299792458e3}
-_SCAN_VALUES = 2**26
-"""How many values of a larger cube are looked at before a band counts as empty."""
+_SCANNED_WHOLE, _SAMPLED_VALUES = 2**27, 2**24
+"""A mapped cube of more values than the first is judged by rows that hold about as many as the second."""
 
 
 def unit_length(unit: str) -> float | None:
@@ -53,21 +53,20 @@ def annotate(raster: Raster, options: ReadOptions) -> Raster:
             raise refuse(str(raster.path), problem, "bad-option")
         raster = replace(raster, wavelengths=wavelengths)
     if raster.channels > 1 and (raster.nodata is not None or raster.stored.dtype.kind == "f"):
-        empty = _empty(raster)
-        if 0 < len(empty) < raster.channels:  # a tile with no data at all says nothing about its bands
-            good = np.ones(raster.channels, bool) if raster.good_bands is None else raster.good_bands.copy()
+        good = np.ones(raster.channels, bool) if raster.good_bands is None else raster.good_bands.copy()
+        empty = _empty(raster, np.flatnonzero(good))
+        if 0 < len(empty) < good.sum():  # a tile with no data at all says nothing about its bands
             good[empty] = False
             raster = replace(raster, good_bands=good)
     return raster
 
 
-def _empty(raster: Raster) -> Array:
-    """The bands that hold only no-data. Most cubes are cleared by one pixel."""
+def _empty(raster: Raster, suspects: Array) -> Array:
+    """Those of some bands that hold only no-data. Most cubes are cleared by one pixel."""
     stored, rows = raster.stored, len(raster.stored)
-    step = -(-stored.size // _SCAN_VALUES) if raster.mapped else 1
+    step = stored.size // _SAMPLED_VALUES if raster.mapped and stored.size > _SCANNED_WHOLE else 1
     block = max(1, 2**22 // stored[0].size) if step == 1 else 1
     boxes = [(slice(row, row + block),) for row in range(min(step, rows) // 2, rows, step * block)]
-    suspects = np.arange(raster.channels)
     for box in (tuple(slice(side // 2, side // 2 + 1) for side in raster.size), *boxes):
         gone = missing(stored[box][..., suspects], raster.nodata)
         if gone is None or not len(suspects := suspects[gone.all(axis=tuple(range(gone.ndim - 1)))]):

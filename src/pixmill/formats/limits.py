@@ -60,7 +60,7 @@ def check_decoded(path: str, shape: Sequence[int], itemsize: int) -> None:
         raise refuse(
             path,
             f"claims {size_text(shape)} values ({needed / 2**30:,.1f} GiB), over the limit of {limit / 2**30:.1f} GiB "
-            "for one decoded array. If it is really so large, save it uncompressed (ENVI, .npy or TIFF), "
+            "for one decoded array. If it is really so large, save it uncompressed (ENVI, .npy or untiled TIFF), "
             "which is memory-mapped.",
             "too-large",
         )

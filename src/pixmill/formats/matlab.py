@@ -1,5 +1,9 @@
 """MATLAB's .mat files, with arrays as MATLAB shows them. Fields of structs are named like `scene.cube`."""
 
+import io
+import os
+import struct
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -7,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from pixmill.formats import raw
-from pixmill.formats.limits import check_decoded
+from pixmill.formats.limits import check_decoded, check_length
 from pixmill.formats.variable import Store
 from pixmill.raster import Array
 
+_COMPRESSED = 15
 _ITEMSIZES = {"double": 8, "single": 4, "logical": 1} | {
     f"{sign}int{bits}": bits // 8 for sign in ("", "u") for bits in (8, 16, 32, 64)
 }
@@ -20,7 +25,9 @@ _ITEMSIZES = {"double": 8, "single": 4, "logical": 1} | {
 def store_v5(path: str) -> Iterator[Store]:
     from scipy.io import loadmat, whosmat
 
-    listing = {name: (tuple(map(int, shape)), kind) for name, shape, kind in whosmat(path, appendmat=False)}
+    found = whosmat(path, appendmat=False)
+    names = [name for name, _, _ in found]
+    listing = {name: (tuple(map(int, shape)), kind) for name, shape, kind in found}
     fields: dict[str, Array] = {}
 
     def load(name: str) -> Any:
@@ -28,7 +35,8 @@ def store_v5(path: str) -> Iterator[Store]:
             return fields[name]
         shape, kind = listing[name]
         check_decoded(path, shape, _ITEMSIZES.get(kind, 8))
-        value = loadmat(path, appendmat=False, variable_names=[name])[name]
+        source: Any = _inflated(path, names.index(name)) or path
+        value = loadmat(source, appendmat=False, variable_names=[name])[name]
         return value if isinstance(value, np.ndarray) else value.toarray()
 
     for name, (shape, kind) in listing.items():
@@ -36,6 +44,27 @@ def store_v5(path: str) -> Iterator[Store]:
             fields.update(_fields(name, load(name)))
     shapes = {name: shape for name, (shape, kind) in listing.items() if kind in _ITEMSIZES or kind == "sparse"}
     yield Store(shapes | {name: value.shape for name, value in fields.items()}, load, matlab=True)
+
+
+def _inflated(path: str, index: int) -> io.BytesIO | None:
+    """A file of one compressed variable, unpacked by libdeflate once its true size is known to be within the limit."""
+    import imagecodecs
+
+    with open(path, "rb") as file:
+        head = file.read(128)
+        if 0 in head[:4]:  # version 4, which has no compression
+            return None
+        tag, length = struct.Struct("<II" if head.endswith(b"IM") else ">II"), 0
+        for _ in range(index + 1):
+            file.seek(length, os.SEEK_CUR)
+            kind, length = tag.unpack(file.read(tag.size))
+        if kind != _COMPRESSED:
+            return None
+        check_length(path, os.path.getsize(path), file.tell() + length)
+        packed = file.read(length)
+    _, length = tag.unpack(zlib.decompressobj().decompress(packed[:4096], tag.size))
+    check_decoded(path, [length], 1)
+    return io.BytesIO(head + imagecodecs.deflate_decode(packed, out=tag.size + length + 8))  # with room for padding
 
 
 def _fields(name: str, value: Any) -> Iterator[tuple[str, Array]]:

@@ -2,6 +2,7 @@
 
 import re
 import struct
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from pixmill.raster import Array, Raster
 
 _LETTERS = {"Y": "H", "X": "W", "Z": "D", "S": "C", "C": "C", "E": "C"}
 _ORIENTATION, _GDAL_METADATA, _GDAL_NODATA = 274, 42112, 42113
-_GDAL_ITEM = re.compile(r'<Item name="([^"<]*)" sample="(\d+)"[^<>]*>([^<]*)<')
+_GDAL_ITEM = re.compile(r'<Item name="(wavelength(?:_units)?|CENTRAL_WAVELENGTH_UM|bbl)" sample="(\d+)"[^<>]*>([^<]*)<')
 _SHOWN_AS_STORED = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB, PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW)
 
 
@@ -170,3 +171,24 @@ def _spacing(file: Any, page: Any) -> tuple[float, ...] | None:
         return None
     spacing = tuple(size * (bands.unit_length(unit) or 0) / 1e6 for size, unit in sizes)
     return spacing if min(spacing) > 0 else None
+
+
+def write(path: Path, raster: Raster) -> None:
+    """An uncompressed TIFF that names its axes, with no-data and wavelengths as GDAL writes them."""
+    tags = [] if raster.nodata is None else [(_GDAL_NODATA, "s", 0, repr(float(raster.nodata)), True)]
+    if raster.wavelengths is not None:
+        items = "".join(
+            f'<Item name="wavelength" sample="{band}">{value!r}</Item>'
+            f'<Item name="wavelength_units" sample="{band}">Nanometers</Item>'
+            for band, value in enumerate(raster.wavelengths.tolist())
+        )
+        tags.append((_GDAL_METADATA, "s", 0, f"<GDALMetadata>{items}</GDALMetadata>", True))
+    several = raster.channels > 1
+    tifffile.imwrite(
+        path,
+        raster.array if several else raster.array[..., 0],
+        photometric="minisblack",
+        planarconfig="contig" if several else None,
+        metadata={"axes": "ZYX"[-len(raster.size) :] + "S" * several},
+        extratags=tags,
+    )

@@ -11,7 +11,6 @@ from pixmill.formats import axes, nifti, raw
 from pixmill.formats.limits import check_decoded, refuse
 from pixmill.raster import Array, Raster
 
-WRITABLE = (".nii", ".nii.gz", ".nrrd", ".mha")
 _READERS = {"NIfTI": "NiftiImageIO", "MetaImage": "MetaImageIO", "NRRD": "NrrdImageIO"}
 _USUAL_HEADER_BYTES = 2**16
 _HEADER = re.compile(rb"NRRD[^\0]*?(\n\r?\n|\Z)|[^\0]*?ElementDataFile[^\n]*(\n|\Z)")
@@ -83,28 +82,3 @@ def _inflated(path: str, dtype: np.dtype[Any], count: int) -> Array | None:
         return None
     order: Literal["<", ">"] = ">" if _BIG_ENDIAN.search(header[0]) else "<"
     return raw.inflate(source, count * dtype.itemsize, start).view(dtype.newbyteorder(order))
-
-
-def write_volume(path: str | os.PathLike[str], array: Array, like: Raster) -> None:
-    """Write ([D,] H, W) or ([D,] H, W, C) values as NIfTI, NRRD or MHA, in the place where `like` lies."""
-    import SimpleITK as sitk
-
-    path = os.fspath(path)
-    if not path.endswith(WRITABLE):
-        raise ValueError(f"{os.path.basename(path)} is not a volume's name. End it with one of {', '.join(WRITABLE)}.")
-    if array.shape[: len(like.size)] != like.size:
-        raise ValueError(f"An array of shape {array.shape} does not lie on a grid of size {like.size}.")
-    array = array.reshape(*like.size, -1)
-    array = array.astype(np.uint8 if array.dtype == bool else array.dtype.newbyteorder("="), copy=False)
-    several = array.shape[-1] > 1
-    image = sitk.GetImageFromArray(array if several else array[..., 0], isVector=several)
-    if like.spacing is not None:
-        image.SetSpacing(like.spacing[::-1])
-    if like.origin is not None:
-        image.SetOrigin(like.origin)
-    if like.direction is not None:
-        image.SetDirection(like.direction)
-    try:
-        sitk.WriteImage(image, path, useCompression=not path.endswith(".nii"))
-    except RuntimeError as error:
-        raise OSError(f"{path} could not be written: {str(error).strip().splitlines()[-1]}") from error

@@ -1,0 +1,143 @@
+"""pm.read beside each format's usual library. Run: PIXMILL_DATA=... python benchmarks/read.py [--quick]
+
+Each row gives the best time of both, taken in turns with the files in the page cache. Above 1x, pixmill is faster.
+"""
+
+import gzip
+import os
+import sys
+import tarfile
+import tempfile
+import time
+from pathlib import Path
+
+import h5py
+import nibabel
+import numpy as np
+import psutil
+import SimpleITK as sitk
+import spectral
+import tifffile
+from PIL import Image, ImageOps
+from scipy.io import loadmat
+
+import pixmill as pm
+from pixmill.formats.idx import read_idx
+
+DATA = Path(os.environ["PIXMILL_DATA"])
+QUICK = "--quick" in sys.argv
+ROUNDS, SECONDS = (1, 0) if QUICK else (5, 2.0)
+
+
+def pixels(path):
+    return pm.read(path).array
+
+
+def compare(name, paths, peer_name, peer, ours=pixels):
+    paths = sorted(paths)[: 2 if QUICK else None]
+    assert ours(paths[0]).size == np.size(peer(paths[0])), name
+    best, rounds, deadline = [np.inf, np.inf], 0, time.perf_counter() + SECONDS
+    while rounds < ROUNDS or time.perf_counter() < deadline:
+        rounds += 1
+        for side, function in enumerate((ours, peer)):
+            start = time.perf_counter()
+            for path in paths:
+                function(path)
+            best[side] = min(best[side], (time.perf_counter() - start) / len(paths))
+    print(f"{name:28} {best[0] * 1e3:8.2f} ms  {peer_name:10} {best[1] * 1e3:8.2f} ms  {best[1] / best[0]:5.2f}x")
+
+
+def pillow(path):
+    image = Image.open(path)
+    ImageOps.exif_transpose(image, in_place=True)
+    return np.asarray(image)
+
+
+def itk(path):
+    return sitk.GetArrayFromImage(sitk.ReadImage(path))
+
+
+def itk_series(folder):
+    return itk(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder)))
+
+
+def hdf5(path):
+    with h5py.File(path) as file:
+        return file["cube"][()]
+
+
+def gzipped_idx(path):
+    with gzip.open(path) as file:
+        return np.frombuffer(file.read(), np.uint8, offset=16)
+
+
+def photos():
+    frames = DATA / "segmentation/camvid"
+    compare("JPEG", DATA.glob("classification/imagenet_sample/*.JPEG"), "Pillow", pillow)
+    compare("JPEG, rotated by EXIF", DATA.glob("classification/exif_orientation/*.jpg"), "Pillow", pillow)
+    compare("PNG", frames.glob("val/*.png"), "Pillow", pillow)
+    compare("PNG mask", frames.glob("valannot/*.png"), "Pillow", pillow, pm.read_mask)
+    compare("PNG palette mask", DATA.glob("segmentation/voc2012/**/*.png"), "Pillow", pillow, pm.read_mask)
+    compare("IDX, gzipped", DATA.glob("classification/mnist/*images*"), "gzip", gzipped_idx, read_idx)
+    import numba  # noqa: F401  (as under a loader, which opens the quick PNG path)
+
+    compare("PNG, numba loaded", frames.glob("val/*.png"), "Pillow", pillow)
+
+
+def cubes(scratch):
+    folder = DATA / "hyperspectral"
+    pines = folder / "indian_pines/Indian_pines_corrected.npy"
+    compare(".npy", [pines], "NumPy", np.load)
+    compare(".mat v5", folder.glob("salinas_a/*corrected.mat"), "SciPy", lambda p: loadmat(p)["salinasA_corrected"])
+    with h5py.File(scratch / "pines.mat", "w", userblock_size=512) as file:
+        file.create_dataset("cube", data=np.load(pines).T, compression="gzip")
+    with open(scratch / "pines.mat", "r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file")
+    compare(".mat v7.3", [scratch / "pines.mat"], "h5py", hdf5)
+    spectral.envi.save_image(str(scratch / "pines.hdr"), np.load(pines), interleave="bil")
+    compare("ENVI", [scratch / "pines.hdr"], "spectral", lambda p: spectral.envi.open(p).load(dtype=np.uint16))
+    compare("GeoTIFF, LZW", [folder / "geotiff/rgb_lzw.tif"], "tifffile", tifffile.imread)
+    compare("GeoTIFF, 224-band tile", folder.glob("enmap_potsdam/images/*"), "tifffile", tifffile.imread)
+
+
+def volumes(scratch):
+    folder = DATA / "volumes"
+    with tarfile.open(next(folder.glob("lidc_chest_ct/*.tar.bz2"))) as archive:
+        archive.extractall(scratch / "ct", filter="data")
+    series = next((scratch / "ct").iterdir())
+    compare("DICOM series", [series], "SimpleITK", itk_series)
+    sitk.WriteImage(sitk.ReadImage(folder / "elastix_lung/3DCT_lung.mha"), scratch / "lung.nii.gz")
+    for name, paths in (("small", list(folder.glob("msd_hippocampus/images/*"))), ("CT", [scratch / "lung.nii.gz"])):
+        compare(f"NIfTI, {name}", paths, "nibabel", lambda path: np.asarray(nibabel.load(path).dataobj))
+        compare(f"NIfTI, {name}", paths, "SimpleITK", itk)
+    compare("MHA", [folder / "elastix_lung/3DCT_lung.mha"], "SimpleITK", itk)
+    compare("NRRD", [folder / "nrrd_breast/breast1_image.nrrd"], "SimpleITK", itk)
+
+
+def huge_cube(scratch):
+    """A sparse file, which takes no room on disk."""
+    lines, samples, bands = 10_000, 5_000, 200
+    fields = f"lines = {lines}\nsamples = {samples}\nbands = {bands}\ndata type = 2\ndata ignore value = -9999\n"
+    with open(scratch / "huge.img", "wb") as file:
+        file.truncate(lines * samples * bands * 2)
+    for interleave in ("bip", "bil"):
+        (scratch / "huge.hdr").write_text(f"ENVI\n{fields}interleave = {interleave}\n")
+        start = time.perf_counter()
+        cube = pm.read(scratch / "huge.hdr").stored
+        opened = time.perf_counter()
+        corners = np.random.default_rng(0).integers(0, [lines - 11, samples - 11], (5 if QUICK else 200, 2))
+        for y, x in corners:
+            cube[y : y + 11, x : x + 11].copy()
+        rate, memory = len(corners) / (time.perf_counter() - opened), psutil.Process().memory_info()
+        print(
+            f"20 GB ENVI cube, {interleave}: opens in {(opened - start) * 1e3:.1f} ms, "
+            f"serves {rate:,.0f} cold patches/s in {(memory.rss - memory.shared) / 1e6:.0f} MB of private memory"
+        )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as name:
+        huge_cube(Path(name))
+        cubes(Path(name))
+        volumes(Path(name))
+        photos()
