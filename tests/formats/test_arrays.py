@@ -102,6 +102,18 @@ def test_a_bands_by_pixels_matrix_folds_in_column_order(tmp_path, save, flip):
     np.testing.assert_array_equal(pm.read_mask(tmp_path / "a.mat"), cube[..., 0])
 
 
+def test_a_matlab_string_object_beside_the_cube_is_passed_over(tmp_path):
+    def element(kind, body):
+        return struct.pack("<II", kind, len(body)) + body + bytes(-len(body) % 8)
+
+    path = tmp_path / "a.mat"
+    savemat(path, {"cube": CUBE})
+    data = path.read_bytes()
+    names = b"".join(element(1, name) for name in (b"site", b"MCOS", b"string"))
+    path.write_bytes(data[:128] + element(14, element(6, struct.pack("<II", 17, 0)) + names + data[128:]) + data[128:])
+    np.testing.assert_array_equal(pm.read(path).array, CUBE)
+
+
 def test_a_cube_inside_a_struct_is_found(tmp_path):
     savemat(tmp_path / "a.mat", {"hsi": {"Data": CUBE, "info": {"site": "a field"}}})
     save_v73(tmp_path / "b.mat", {"hsi/Data": CUBE})

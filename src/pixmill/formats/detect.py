@@ -113,7 +113,7 @@ def _unsigned(path: str, data: bytes) -> str:
     if gzipped:
         raise refuse(path, f"is gzipped. {_UNPACK}", "archive")
     if path.lower().endswith(".mat") and 0 in head[:4]:
-        return "MAT"  # version 4
+        raise refuse(path, "is damaged, or a MATLAB version 4 file. Save it again with -v7.", "unsupported")
     if path.lower().endswith(envi.DATA_SUFFIXES):
         problem = "has no header to give its shape and type. Put its ENVI .hdr beside it, or give its .mhd or .nhdr."
         raise refuse(path, problem, "missing-file")

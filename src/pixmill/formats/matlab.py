@@ -5,8 +5,8 @@ import os
 import struct
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import contextmanager, suppress
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -16,55 +16,70 @@ from pixmill.formats.variable import Store
 from pixmill.raster import Array
 
 _COMPRESSED = 15
-_ITEMSIZES = {"double": 8, "single": 4, "logical": 1} | {
-    f"{sign}int{bits}": bits // 8 for sign in ("", "u") for bits in (8, 16, 32, 64)
-}
+_VARIABLE_HEADER = 2048
+_NUMERIC = ("double", "single", "logical", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)))
+
+
+class _Variable(NamedTuple):
+    """Where a variable lies in a version 5 file."""
+
+    name: str
+    shape: tuple[int, ...]
+    kind: str
+    size: int
+    """Bytes, once unpacked."""
+    packed: tuple[int, int] | None
+    """Where its compressed bytes start, and how many there are."""
+
+
+def _variables(path: str, file: BinaryIO, head: bytes) -> Iterator[_Variable]:
+    """SciPy sees one variable's header at a time, because its listing fails at a MATLAB string, table or date."""
+    from scipy.io import whosmat
+
+    tag, end = struct.Struct("<II" if head.endswith(b"IM") else ">II"), os.path.getsize(path)
+    while (at := file.tell()) < end:
+        start = file.read(_VARIABLE_HEADER)
+        kind, length = tag.unpack_from(start)
+        check_length(path, end, at + tag.size + length)
+        packed = (at + tag.size, length) if kind == _COMPRESSED else None
+        if packed:
+            start = zlib.decompressobj().decompress(start[tag.size :], _VARIABLE_HEADER)
+        size = tag.size + tag.unpack_from(start)[1]
+        stub: Any = io.BytesIO(head + start[:size])
+        with suppress(TypeError):  # such an object
+            name, shape, matlab_class = whosmat(stub)[0]
+            yield _Variable(name, tuple(map(int, shape)), matlab_class, size, packed)
+        file.seek(at + tag.size + length)
+
+
+def _load(path: str, head: bytes, variable: _Variable) -> Any:
+    import imagecodecs
+    from scipy.io import loadmat
+
+    check_decoded(path, [variable.size], 1)
+    source: Any = path
+    if variable.packed:  # libdeflate is much quicker than SciPy's zlib
+        packed = np.fromfile(path, np.uint8, variable.packed[1], offset=variable.packed[0]).data
+        source = io.BytesIO(head + imagecodecs.deflate_decode(packed, out=variable.size + 8))  # it may be padded
+    value = loadmat(source, appendmat=False, variable_names=[variable.name])[variable.name]
+    if isinstance(value, np.ndarray):
+        return value
+    check_decoded(path, value.shape, value.dtype.itemsize)
+    return value.toarray()  # from a sparse matrix
 
 
 @contextmanager
 def store_v5(path: str) -> Iterator[Store]:
-    from scipy.io import loadmat, whosmat
-
-    found = whosmat(path, appendmat=False)
-    names = [name for name, _, _ in found]
-    listing = {name: (tuple(map(int, shape)), kind) for name, shape, kind in found}
-    fields: dict[str, Array] = {}
-
-    def load(name: str) -> Any:
-        if name in fields:
-            return fields[name]
-        shape, kind = listing[name]
-        check_decoded(path, shape, _ITEMSIZES.get(kind, 8))
-        source: Any = _inflated(path, names.index(name)) or path
-        value = loadmat(source, appendmat=False, variable_names=[name])[name]
-        return value if isinstance(value, np.ndarray) else value.toarray()
-
-    for name, (shape, kind) in listing.items():
-        if kind == "struct" and shape == (1, 1):
-            fields.update(_fields(name, load(name)))
-    shapes = {name: shape for name, (shape, kind) in listing.items() if kind in _ITEMSIZES or kind == "sparse"}
-    yield Store(shapes | {name: value.shape for name, value in fields.items()}, load, matlab=True)
-
-
-def _inflated(path: str, index: int) -> io.BytesIO | None:
-    """A file of one compressed variable, unpacked by libdeflate once its true size is known to be within the limit."""
-    import imagecodecs
-
     with open(path, "rb") as file:
         head = file.read(128)
-        if 0 in head[:4]:  # version 4, which has no compression
-            return None
-        tag, length = struct.Struct("<II" if head.endswith(b"IM") else ">II"), 0
-        for _ in range(index + 1):
-            file.seek(length, os.SEEK_CUR)
-            kind, length = tag.unpack(file.read(tag.size))
-        if kind != _COMPRESSED:
-            return None
-        check_length(path, os.path.getsize(path), file.tell() + length)
-        packed = file.read(length)
-    _, length = tag.unpack(zlib.decompressobj().decompress(packed[:4096], tag.size))
-    check_decoded(path, [length], 1)
-    return io.BytesIO(head + imagecodecs.deflate_decode(packed, out=tag.size + length + 8))  # with room for padding
+        found = {one.name: one for one in _variables(path, file, head) if not one.name.startswith("__")}
+    fields: dict[str, Array] = {}
+    for name, variable in found.items():
+        if variable.kind == "struct" and variable.shape == (1, 1):
+            fields.update(_fields(name, _load(path, head, variable)))
+    shapes = {name: variable.shape for name, variable in found.items() if variable.kind in (*_NUMERIC, "sparse")}
+    shapes |= {name: value.shape for name, value in fields.items()}
+    yield Store(shapes, lambda name: fields[name] if name in fields else _load(path, head, found[name]), matlab=True)
 
 
 def _fields(name: str, value: Any) -> Iterator[tuple[str, Array]]:
@@ -104,4 +119,4 @@ def _is_numeric(node: Any) -> bool:
     kind = node.attrs.get("MATLAB_class", "double" if node.dtype.kind in "buif" else "")
     kind = kind.decode() if isinstance(kind, bytes) else kind
     elsewhere = node.external or node.is_virtual  # such a variable would read other files
-    return kind in _ITEMSIZES and not node.attrs.get("MATLAB_empty", 0) and not elsewhere
+    return kind in _NUMERIC and not node.attrs.get("MATLAB_empty", 0) and not elsewhere

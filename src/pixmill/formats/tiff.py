@@ -83,9 +83,8 @@ def _load(path: str, file: Any, stack: list[Any]) -> tuple[Array, str]:
         if page is None:  # tifffile would fill it with zeros
             raise damaged(path, "a page that its metadata lists is missing")
         if not first.is_multifile:
-            check_length(
-                path, file.filehandle.size, max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True)))
-            )
+            last = page.dataoffsets.index(max(page.dataoffsets))
+            check_length(path, file.filehandle.size, page.dataoffsets[last] + page.databytecounts[last])
     if len(stack) == 1:
         return first.asarray(), first.axes
     array = np.empty((len(stack), *first.shape), first.dtype)
