@@ -1,0 +1,121 @@
+"""From a training set and a recipe to a new network, its loaders and how it learns."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from pixmill.dataset import Dataset
+from pixmill.loader import Loader
+from pixmill.sampling import Pixels
+from pixmill.training import hardware, models, networks
+from pixmill.training.loop import Learner
+from pixmill.training.parts import Parts
+from pixmill.training.recipes import Options, Recipe, Survey
+from pixmill.training.run import Json, Run, Spec, describe
+
+_IMBALANCE = 1.5
+
+
+def new_run(parts: Parts, survey: Survey, recipe: Recipe, options: Options, folder: Path) -> Run:
+    data = replace(parts.train, siblings={})  # so that statistics are this part's own
+    mean, std = (np.asarray(values).tolist() for values in Loader(data, recipe.sample, shuffle=True).stats)
+    network = models.build(recipe.model, recipe.task, len(mean), len(data.classes), recipe.size, options.pretrained)
+    architecture, window = models.CUSTOM if models.is_custom(recipe.model) else str(recipe.model), recipe.window
+    if models.is_timm(recipe.model):
+        encoder = models.timm_settings(network)
+        architecture = encoder["architecture"]
+        if options.pretrained and survey.is_photo and len(mean) in (1, 3):
+            mean, std = (np.reshape(encoder[key], (len(mean), -1)).mean(axis=1).tolist() for key in ("mean", "std"))
+    if window and (models.is_custom(recipe.model) or (models.is_timm(recipe.model) and encoder["fixed_input_size"])):
+        window = recipe.size
+    labels, bands, projection = data.labels, data.catalog.bands, data.catalog.projection
+    spec = Spec(
+        task=recipe.task,
+        architecture=architecture,
+        size=recipe.size,
+        window=window and np.maximum(window, recipe.size).tolist(),
+        classes=list(labels.names),
+        label_table=[(int(stored), int(own)) for stored, own in labels.table.items()],
+        colours=labels.colours,
+        class_counts=parts.family["train"].class_counts().tolist(),
+        stored_bands=survey.stored_bands,
+        bands=None if bands is None else bands.tolist(),
+        projection=projection and {name: values.tolist() for name, values in vars(projection).items()},
+        wavelengths=survey.wavelengths,
+        dtypes=survey.dtypes,
+        mean=mean,
+        std=std,
+        transforms=describe(recipe.preparation),
+        augmentation=describe(recipe.augmentation),
+        flips=recipe.flips,
+        split=_describe_split(parts),
+        settings=settings(replace(options, model=recipe.model, batch_size=recipe.batch_size)),
+    )
+    return Run(spec, network, folder)
+
+
+def settings(options: Options) -> Json:
+    """The user's options as JSON."""
+    model, augment = options.model, options.augment
+    name = model if isinstance(model, str | None) else getattr(model, "__name__", type(model).__name__)
+    return vars(options) | {"model": name, "augment": augment if isinstance(augment, bool) else describe(augment)}
+
+
+def size_of(part: Dataset) -> int:
+    """Labelled pixels in a part of a scene, and otherwise items."""
+    return len(part) if part.regions is None else int(part.class_counts().sum())
+
+
+def _describe_split(parts: Parts) -> Json:
+    source = parts.train.catalog.source
+    return {
+        "source": source and os.path.realpath(source),
+        "origin": parts.origin,
+        "counted_in": "items" if parts.test.regions is None else "pixels",
+        "sizes": {name: size_of(part) for name, part in ({"val": parts.val} | parts.family).items()},
+        "patch": parts.test.patch,
+        "leaky": parts.leaky,
+    }
+
+
+def training_loader(run: Run, data: Dataset, recipe: Recipe, seed: int, **changes: Any) -> Loader:
+    counts = data.class_counts()
+    samples = counts.sum() if recipe.task == "scene" else len(data) * getattr(recipe.sample, "per_item", 1)
+    arguments: dict[str, Any] = {
+        "transforms": recipe.augmentation,
+        "batch_size": int(np.clip(samples // hardware.ranks(), 1, recipe.batch_size)),
+        "balance": recipe.task == "classification" and bool(counts.max() > _IMBALANCE * counts[counts > 0].min()),
+        "drop_last": bool(samples >= hardware.ranks()),  # batch norm cannot learn from a last batch of one
+        "normalize": (run.spec.mean, run.spec.std),
+        "device": str(run.device),
+    }
+    return Loader(data, recipe.sample, shuffle=True, seed=seed, channels_last=True, **arguments | changes)
+
+
+def new_learner(run: Run, recipe: Recipe, options: Options) -> Learner:
+    pretrained = models.is_timm(recipe.model) and options.pretrained
+    if options.freeze and not pretrained:
+        raise ValueError("Only a pretrained timm encoder can be frozen. Leave --freeze out, or name one with --model.")
+    old = models.encoder_parameters(run.network) if pretrained else []
+    known = set(old)
+    new = [weight for weight in run.network.parameters() if weight.requires_grad and weight not in known]
+    for weight in old:
+        weight.requires_grad_(not options.freeze)
+    if old and not options.freeze:
+        rates = [(new, recipe.rate), (old, options.learning_rate or models.fine_tuning_rate(run.network))]
+    else:
+        rates = [(new, options.learning_rate or recipe.rate)]
+    shares = torch.tensor(run.spec.class_counts, device=run.device) / sum(run.spec.class_counts)
+    weights = shares.clamp(min=1e-4) ** -recipe.rarity
+    return Learner(run, rates, weights / (weights @ shares), recipe.smoothing)
+
+
+def calibrate(run: Run, data: Dataset, recipe: Recipe, seed: int) -> None:
+    """Show a spectral network its training pixels."""
+    if isinstance(run.network, networks.SpectralCnn):
+        centres = training_loader(run, data, replace(recipe, sample=Pixels(1), batch_size=20_000), seed, transforms=[])
+        run.network.calibrate(centres.next_batch()[0].flatten(1))

@@ -1,0 +1,99 @@
+"""Presenting other data to a trained model as its own data was: the same bands, and the same ids for the same names."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pixmill.dataset import Dataset
+from pixmill.errors import DataError
+from pixmill.labels import IGNORED, Labels
+from pixmill.projection import Projection
+from pixmill.raster import Raster
+from pixmill.training.run import Spec
+
+_NEAR = 0.5
+"""A band may be off by this share of the usual step between bands, as it is between calibrations of one sensor."""
+
+
+def matched(data: Dataset, spec: Spec, labelled: bool = True) -> Dataset:
+    """`data` with the model's bands and train ids. Without `labelled`, its labels are left out, unread."""
+    if not len(data):
+        raise DataError(f"{data.catalog.source or 'The dataset'} has no item to predict.", "empty")
+    check_image(data.raster(0), data.catalog.name(int(data.rows[0])), spec)
+    stored = spec.projection
+    projection = Projection(**{name: np.array(stored[name], np.float32) for name in stored}) if stored else None
+    if labelled and (data.has_masks or data.catalog.ids is not None):
+        _check_targets(data, spec)
+        catalog = replace(data.catalog, known_labels=_by_name(data, spec), projection=projection)
+    else:
+        catalog = replace(data.catalog, masks=None, ids=None, known_labels=spec.labels, projection=projection)
+        data = replace(data, regions=None, patch=None)
+    vars(catalog)["bands"] = None if spec.bands is None else np.array(spec.bands)  # in place of the file's own list
+    return replace(data, catalog=catalog, splits={}, siblings={})
+
+
+def check_image(raster: Raster, name: str, spec: Spec) -> None:
+    """Refuse an image that is not of the kind that the model was trained on."""
+    if problem := _other_shape(raster, spec) or _other_bands(raster, spec) or _other_scale(raster, spec):
+        fix = "Give the model images like those it was trained on, or train one on these."
+        raise DataError(f"{name} {problem}. {fix}", "other-bands", [name])
+
+
+def _other_shape(raster: Raster, spec: Spec) -> str | None:
+    if len(raster.size) != len(spec.size):
+        return f"is {len(raster.size)}D, but the model takes {len(spec.size)}D images"
+    as_rgb = len(spec.mean) == 3 and spec.bands is None and raster.channels <= 4 and raster.wavelengths is None
+    if raster.channels != spec.stored_bands and not as_rgb:
+        count = f"{raster.channels} band" + "s" * (raster.channels != 1)
+        return f"has {count}, but the model was trained on images with {spec.stored_bands}"
+    return None
+
+
+def _other_bands(raster: Raster, spec: Spec) -> str | None:
+    if raster.channels != spec.stored_bands:
+        return None
+    used = np.arange(raster.channels) if spec.bands is None else np.array(spec.bands)
+    if raster.wavelengths is not None and spec.wavelengths is not None:
+        ours, theirs = np.array(spec.wavelengths), raster.wavelengths
+        step = np.median(np.abs(np.diff(ours))) if len(ours) > 1 else 10
+        if len(far := used[np.abs(theirs - ours)[used] > _NEAR * step]):
+            return f"has band {far[0]} at {theirs[far[0]]:g} nm, but the model's is at {ours[far[0]]:g} nm"
+    if raster.good_bands is not None and len(bad := used[~raster.good_bands[used]]):
+        return f"has {len(bad)} bad or empty bands that the model reads, from band {bad[0]} on"
+    return None
+
+
+def _other_scale(raster: Raster, spec: Spec) -> str | None:
+    """Eight-bit values are read as 0..1 and others as they are, so the model's statistics fit only one of the two."""
+    dtype = raster.stored.dtype.name
+    if len(spec.size) == 2 and all((dtype == "uint8") != (seen == "uint8") for seen in spec.dtypes):
+        return f"holds {dtype} values, but the model was trained on {' and '.join(spec.dtypes)}"
+    return None
+
+
+def _check_targets(data: Dataset, spec: Spec) -> None:
+    if data.has_masks == (spec.task == "classification"):
+        has, gives = ("masks", "one class for an image") if data.has_masks else ("a class for each image", "masks")
+        name = data.catalog.source or "The dataset"
+        raise DataError(f"{name} has {has}, but the model gives {gives}. Use data of its kind.", "other-task", [name])
+
+
+def _by_name(data: Dataset, spec: Spec) -> Labels:
+    loose = {name.strip().casefold(): i for i, name in enumerate(spec.classes)}
+    exact = {name: i for i, name in enumerate(spec.classes)}
+    ids = [exact.get(name, loose.get(name.strip().casefold(), IGNORED)) for name in data.classes]
+    if IGNORED in ids:
+        counts = data.class_counts()
+        if unknown := [
+            name for name, i, count in zip(data.classes, ids, counts, strict=True) if i == IGNORED and count
+        ]:
+            source = data.catalog.source or "The dataset"
+            raise DataError(
+                f"{source} has classes that the model does not know: {', '.join(unknown[:8])}. The model's are "
+                f"{', '.join(spec.classes[:20])}{', ...' * (len(spec.classes) > 20)}. Classes are matched by name: "
+                "give these the model's names with classes=, or leave them out with ignore=.",
+                "unknown-label",
+                [source],
+            )
+    table = {stored: IGNORED if own == IGNORED else ids[own] for stored, own in data.labels.table.items()}
+    return Labels(tuple(spec.classes), table, data.labels.colours)

@@ -1,0 +1,115 @@
+"""Making a run's network: a built-in one, any timm model, or the user's own."""
+
+import runpy
+from collections.abc import Callable
+from copy import deepcopy
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor, nn
+
+from pixmill.errors import DataError
+from pixmill.training import networks
+
+if TYPE_CHECKING:
+    from pixmill.training.run import Spec
+
+Model = str | nn.Module | Callable[[int, int], nn.Module]
+"""A built-in or timm name, a module, a function of (channels, classes), or such a function as "file.py:name"."""
+
+SMALL, SPECTRAL, VOLUME, CUSTOM = "small-cnn", "spectral-cnn", "unet-3d", "custom"
+_BUILT_IN = {SMALL: "classification", SPECTRAL: "scene", VOLUME: "segmentation"}
+
+
+def channels_last(tensor: Tensor) -> torch.memory_format:
+    return torch.channels_last if tensor.ndim == 4 else torch.channels_last_3d
+
+
+def is_custom(model: Model) -> bool:
+    return not isinstance(model, str) or (":" in model and not model.startswith(("hf-hub:", "hf_hub:", "local-dir:")))
+
+
+def is_timm(model: Model) -> bool:
+    return not is_custom(model) and model not in _BUILT_IN
+
+
+def build(model: Model, task: str, channels: int, classes: int, size: list[int], pretrained: bool = False) -> nn.Module:
+    if is_custom(model):
+        return _custom(model, channels, classes)
+    assert isinstance(model, str)
+    if is_timm(model) and len(size) == 2:
+        return _from_timm(model, task, channels, classes, size, pretrained)
+    if _BUILT_IN.get(model) != task or (model == VOLUME and len(size) == 2):
+        raise ValueError(f"{model} does not suit {len(size)}D {task} data. Leave the model out to get one that does.")
+    if model == SMALL:
+        return networks.SmallCnn(channels, classes, size)
+    return (
+        networks.SpectralCnn(channels, classes, size[0])
+        if model == SPECTRAL
+        else networks.VolumeUNet(channels, classes)
+    )
+
+
+def rebuild(spec: "Spec", model: Model | None) -> nn.Module:
+    """A stored run's network, without its weights."""
+    if spec.architecture != CUSTOM:
+        if ":" in spec.architecture:
+            raise ValueError(f"{spec.architecture} is not an architecture")
+        model = spec.architecture
+    elif model is None:
+        raise DataError("This run was trained with your own module. Give it again with --model (model=).", "bad-run")
+    return build(model, spec.task, len(spec.mean), len(spec.classes), spec.size)
+
+
+def _custom(model: Model, channels: int, classes: int) -> nn.Module:
+    if isinstance(model, str):
+        home, _, name = model.rpartition(":")
+        try:
+            model = (runpy.run_path(home) if home.endswith(".py") else vars(import_module(home)))[name]
+        except (ImportError, KeyError) as error:
+            raise ValueError(f"Cannot find {name} in {home} ({error}). Name a function as file.py:name.") from error
+    assert not isinstance(model, str)
+    # A copy, so that each fold starts from the same weights.
+    return deepcopy(model) if isinstance(model, nn.Module) else model(channels, classes)
+
+
+def _from_timm(name: str, task: str, channels: int, classes: int, size: list[int], pretrained: bool) -> nn.Module:
+    import timm
+
+    if ":" not in name and not timm.is_model(name):
+        raise ValueError(f"There is no model named {name}. Use a timm name such as resnet18, or file.py:function.")
+    options: dict[str, Any] = {"features_only": True} if task == "segmentation" else {"num_classes": classes}
+    try:
+        if getattr(timm.models.get_pretrained_cfg(name), "fixed_input_size", False):
+            options["img_size"] = tuple(size)
+        network: nn.Module = timm.create_model(name, pretrained=pretrained, in_chans=channels, **options)
+    except (OSError, RuntimeError) as error:
+        raise OSError(
+            f"Cannot make {name}: {str(error)[:200]} Pretrained weights are downloaded once from Hugging Face. "
+            "Without access to it, set HF_HOME to a copy of its cache, or pass --no-pretrained (pretrained=False)."
+        ) from error
+    return networks.Pyramid(network, classes) if task == "segmentation" else network
+
+
+def timm_settings(network: nn.Module) -> dict[str, Any]:
+    """What timm says of a network's encoder: its architecture, and the mean and deviation that it was trained with."""
+    encoder: Any = network.encoder if isinstance(network, networks.Pyramid) else network
+    return dict(encoder.pretrained_cfg)
+
+
+def encoder_parameters(network: Any) -> list[nn.Parameter]:
+    """The weights of a timm network that are not new."""
+    if isinstance(network, networks.Pyramid):
+        return list(network.encoder.parameters())
+    heads = network.get_classifier()
+    new = {weight for head in (heads if isinstance(heads, tuple) else [heads]) for weight in head.parameters()}
+    return [weight for weight in network.parameters() if weight not in new]
+
+
+def fine_tuning_rate(network: Any) -> float:
+    """Batch norm lets a network take large steps; a transformer forgets its training under any but small ones."""
+    layers = list((network.encoder if isinstance(network, networks.Pyramid) else network).modules())
+    if any(isinstance(layer, nn.BatchNorm2d) for layer in layers):
+        return 1e-3
+    return 2e-4 if sum(isinstance(layer, nn.Conv2d) for layer in layers) > 4 else 2e-5

@@ -1,0 +1,165 @@
+"""`evaluate`: a model's scores on labelled data, with intervals and beside trivial baselines."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.ndimage import distance_transform_edt
+
+from pixmill import layouts, splitting
+from pixmill.dataset import Dataset
+from pixmill.errors import DataError, log
+from pixmill.raster import Array
+from pixmill.splitting.ties import group_ids
+from pixmill.training import hardware, metrics
+from pixmill.training.inference import Prediction, Predictor, Progress
+from pixmill.training.matching import matched
+from pixmill.training.metrics import Tally
+from pixmill.training.models import Model
+from pixmill.training.parts import is_labelled
+from pixmill.training.run import SPLITS, Json, Location, Run, load_run
+
+_ENOUGH_UNITS = 10
+_BLOCKS = 8
+"""With too few images or groups to resample, each image is cut into this many blocks along each side."""
+
+
+def evaluate(
+    run: Location | Run,
+    data: Location | Dataset,
+    split: str | None = None,
+    model: Model | None = None,
+    progress: Progress = None,
+    **open_options: Any,
+) -> Json:
+    """A run's metrics on any labelled data, whose classes are matched with the run's by name.
+
+    Of data with splits, the test split is scored unless `split` names another, or "all". Of the data that the run
+    divided by itself, the part that it held out is scored.
+    """
+    with hardware.process_group():
+        run = load_run(run, model)
+        data = data if isinstance(data, Dataset) else layouts.open(data, **open_options)
+        part = _choose(run, data, split)
+        if not is_labelled(part):
+            name = part.catalog.source or "The dataset"
+            raise DataError(
+                f"{name} has no labels to score against. Give labels=, or use predict.", "no-labels", [name]
+            )
+        ready = matched(part, run.spec)
+        training = part.siblings.get("train") if run.task == "scene" and part.name != "train" else None
+        scorer = Scorer(run, ready, None if training is None else matched(training, run.spec))
+        return scorer(Predictor(run, ready, progress=progress)) | {"split": part.name, "leaky": _leaks(run, part)}
+
+
+def predictions(run: Location | Run, data: Dataset, progress: Progress = None) -> list[Prediction]:
+    """Each item's prediction, truth and loss, in the items' order. Scenes are mapped whole."""
+    run = load_run(run)
+    mine = list(Predictor(run, matched(data, run.spec), everywhere=True, progress=progress))
+    return sorted((one for share in hardware.gather(mine) for one in share), key=lambda one: one.index)
+
+
+def _own_splits(run: Run, data: Dataset) -> Dataset | None:
+    """The run's splits, where they divide this very data."""
+    source = data.catalog.source
+    if source is None or os.path.realpath(source) != run.spec.split["source"] or not (run.folder / SPLITS).exists():
+        return None
+    own = layouts.open(run.folder / SPLITS)
+    return own if len(own.catalog) == len(data.catalog) else None
+
+
+def with_own_splits(run: Run, data: Dataset) -> Dataset:
+    """`data` with the splits that the run made of it, or as it is where the run made none."""
+    if run.spec.split["origin"] != "made" or "test" in data.splits or (own := _own_splits(run, data)) is None:
+        return data
+    return data.with_splits({name: replace(part, catalog=data.catalog) for name, part in own.splits.items()})
+
+
+def _choose(run: Run, data: Dataset, split: str | None) -> Dataset:
+    whole = data.name is None and data.regions is None and len(data) == len(data.catalog)
+    if split == "all" or not whole:
+        return data if split in (None, "all", data.name) else splitting.choose(data, str(split))
+    data = with_own_splits(run, data)
+    if split is not None:
+        return splitting.choose(data, split)
+    for name in ("test", "val"):
+        if name in data.splits and is_labelled(data.splits[name]):
+            if len(data.splits) > 1:
+                log.warning(f"Scoring the {name} split. Choose another, or all, with --split (split=).")
+            return data.splits[name]
+    return data
+
+
+def _leaks(run: Run, part: Dataset) -> bool:
+    """Whether the part was split at random, or holds what the model was trained on."""
+    own = _own_splits(run, part)
+    if own is None:
+        return part.leaky
+    trained = replace(own.splits["train"], catalog=part.catalog)
+    if part.regions is None and trained.regions is None:
+        return part.leaky or bool(np.isin(part.rows, trained.rows).any())
+    return part.leaky or splitting.leakage(trained, part).pixels > 0
+
+
+class Scorer:
+    """Turns predictions for `data` into metrics. Given a scene's `training` part, its nearest label is a baseline."""
+
+    def __init__(self, run: Run, data: Dataset, training: Dataset | None = None) -> None:
+        self.run, self.data, self.training = run, data, training
+        self.units = np.arange(len(data)) if data.groups is None else group_ids(data.groups)
+        self.majority = int(np.argmax(run.spec.class_counts))
+        self.in_blocks = data.has_masks and len(np.unique(self.units)) < _ENOUGH_UNITS and len(run.spec.size) == 2
+
+    def __call__(self, answers: Iterable[Prediction]) -> Json:
+        """Ranks exchange tallies of whole numbers, so their number cannot change the result."""
+        known = (one for one in answers if one.loss is not None)
+        mine = list(self._tally_masks(known) if self.data.has_masks else self._tally_pictures(list(known)))
+        found = [entry for share in hardware.gather(mine) for entry in share]
+        if not found:
+            raise DataError(f"{self.data.catalog.source or 'The dataset'} has no label to score.", "no-labels")
+        losses, tallies, nearest = zip(*found, strict=True)
+        tally, classes, masks = Tally.join(tallies), self.run.classes, self.data.has_masks
+        constant = None if tally.score is None else np.zeros(len(tally.score), np.int64)
+        baselines = {"majority": replace(tally, predicted=np.full_like(tally.truth, self.majority), score=constant)}
+        if self.training is not None:
+            baselines["nearest_label"] = Tally.join(nearest)
+        over = "spatial blocks" if self.in_blocks else "images" if self.data.groups is None else "groups"
+        return metrics.summarise(tally, classes, masks) | {
+            "interval_over": over,
+            "loss": round(float(np.sort(np.concatenate(losses)).mean()), 4),
+            "baselines": {name: metrics.figures(guess, classes, masks) for name, guess in baselines.items()},
+        }
+
+    def _tally_pictures(self, known: list[Prediction]) -> Iterator[tuple[Array, Tally, None]]:
+        if known:
+            index, truth, predicted, loss = map(
+                np.array, zip(*((p.index, p.truth, p.predicted, p.loss) for p in known), strict=True)
+            )
+            score = np.array([one.probabilities for one in known])[:, 1] if len(self.run.classes) == 2 else None
+            yield loss, Tally.of(self.units[index], truth, predicted, score), None
+
+    def _tally_masks(self, known: Iterable[Prediction]) -> Iterator[tuple[Array, Tally, Tally | None]]:
+        ignore = self.data.ignore_index
+        for one in known:
+            scored = (one.truth != ignore) & (one.predicted != ignore)
+            unit, truth = self._pixel_units(one.index, scored), one.truth[scored].astype(np.int64)
+            score = None if one.probabilities is None else one.probabilities[scored, 1]
+            nearest = None if self.training is None else Tally.of(unit, truth, self._nearest(one)[scored])
+            yield np.array([one.loss]), Tally.of(unit, truth, one.predicted[scored], score), nearest
+
+    def _pixel_units(self, index: int, scored: Array) -> Array:
+        if not self.in_blocks:
+            return np.full(np.count_nonzero(scored), self.units[index])
+        rows, columns = ((at - at.min()) * _BLOCKS // (np.ptp(at) + 1) for at in np.nonzero(scored))
+        return np.asarray((index * _BLOCKS + rows) * _BLOCKS + columns)
+
+    def _nearest(self, one: Prediction) -> Array:
+        """What a model would answer if it knew where the training pixels are, and nothing of any spectrum."""
+        assert self.training is not None
+        for twin in np.flatnonzero(self.training.rows == self.data.rows[one.index]).tolist():
+            labels = self.training.mask(twin, self.training.raster(twin))
+            if not (unknown := labels == self.data.ignore_index).all():
+                return np.asarray(labels[tuple(distance_transform_edt(unknown, None, False, True))])
+        return np.full_like(one.truth, self.majority)

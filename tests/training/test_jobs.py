@@ -1,0 +1,122 @@
+"""Budgets, resuming, ranks and the command line."""
+
+import itertools
+import json
+import socket
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+from training import toy_data
+
+import pixmill as pm
+from pixmill.training import loop, trainer
+
+JOB = {"model": toy_data.per_picture, "epochs": 5, "batch_size": 8}
+
+
+class KilledError(Exception):
+    pass
+
+
+def stop_at(share):
+    def progress(done, total):
+        if done > share * total:
+            raise KilledError
+
+    return progress
+
+
+@pytest.fixture(scope="module")
+def photos(tmp_path_factory):
+    return toy_data.class_folders(tmp_path_factory.mktemp("photos"))
+
+
+@pytest.mark.parametrize("task", ["pictures", "scene"])
+def test_a_stopped_run_resumes_to_the_same_weights(task, photos, tmp_path, caplog):
+    data, job = (photos, JOB) if task == "pictures" else (toy_data.scene_files(tmp_path), {"epochs": 3, "size": 3})
+    pm.train(data, tmp_path / "whole", **job)
+    with pytest.raises(KilledError):
+        pm.train(data, tmp_path / "run", progress=stop_at(0.75), **job)
+    with pytest.raises(pm.DataError, match="again to finish"):
+        pm.evaluate(tmp_path / "run", data)
+    with pytest.raises(FileExistsError, match="seed was 0 and is now 1"):
+        pm.train(data, tmp_path / "run", seed=1, **job)
+    (tmp_path / "run/notes.txt").write_text("mine")
+    shares = []
+    pm.train(data, tmp_path / "run", progress=lambda done, total: shares.append(done), **job)
+    assert shares[0] > 0.5 and "Resuming" in caplog.text and (tmp_path / "run/notes.txt").exists()
+    assert (tmp_path / "run/model.safetensors").read_bytes() == (tmp_path / "whole/model.safetensors").read_bytes()
+
+
+def test_a_finished_run_is_replaced_only_by_force_and_only_at_the_end(photos, tmp_path):
+    before = pm.train(photos, tmp_path, **JOB)
+    with pytest.raises(FileExistsError, match="--force"):
+        pm.train(photos, tmp_path, **JOB)
+    with pytest.raises(KilledError):
+        pm.train(photos, tmp_path, seed=1, force=True, progress=stop_at(0.5), **JOB)
+    assert pm.evaluate(tmp_path, photos, model=toy_data.per_picture) == before["test"]
+    with pytest.raises(FileExistsError, match="would replace"):
+        pm.train(photos, photos, force=True, **JOB)
+
+
+def test_minutes_cover_the_whole_job(photos, tmp_path, monkeypatch):
+    ticks = itertools.count(step=0.25)
+    clock = SimpleNamespace(monotonic=lambda: next(ticks))  # each look at it takes a quarter of a second
+    monkeypatch.setattr(loop, "time", clock), monkeypatch.setattr(trainer, "time", clock)
+    pm.train(photos, tmp_path, minutes=1, model=toy_data.per_picture)
+    assert 54 < next(ticks) <= 60
+
+
+def torchrun(ranks, *arguments):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    launch = [
+        "-m",
+        "torch.distributed.run",
+        f"--nproc-per-node={ranks}",
+        "--master-addr=127.0.0.1",
+        f"--master-port={port}",
+    ]
+    done = subprocess.run(
+        [sys.executable, *launch, "-m", "pixmill", *map(str, arguments)], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_two_ranks_train_one_model_and_score_it_as_one_rank_does(tmp_path):
+    toy_data.class_folders(tmp_path / "data/train", ["red", "blue"])
+    toy_data.class_folders(tmp_path / "data/test", ["red", "blue"], count=4, seed=1)
+    (tmp_path / "data/test/red/0.png").rename(tmp_path / "data/test/blue/wrong.png")
+    (tmp_path / "data/test/red/1.png").unlink()
+    printed = torchrun(2, "train", tmp_path / "data", "--out", tmp_path / "run", "--epochs", 6, "--batch-size", 4)
+    result = json.loads((tmp_path / "run/metrics.json").read_text())
+    assert printed.count("Report:") == 1 and result["training"]["ranks"] == 2
+    assert result["test"]["confusion"] == [[4, 1], [0, 2]]
+    assert pm.evaluate(tmp_path / "run", tmp_path / "data") == result["test"]
+
+
+def test_the_commands(photos, tmp_path, capsys):
+    from pixmill.cli import app
+
+    def command(*arguments):
+        app([str(argument) for argument in arguments], standalone_mode=False)
+        return capsys.readouterr().out
+
+    run, own = tmp_path / "run", ["--model", f"{toy_data.__file__}:per_picture"]
+    printed = command("train", photos, "--out", run, "--epochs", 20, "--learning-rate", 0.2, "--no-augment", *own)
+    assert "100.00%" in printed and "majority class" in printed and "samples/s" in printed
+    assert json.loads(command("evaluate", run, photos, "--json", *own))["accuracy"] == 1
+    command("predict", run, photos, "--out", tmp_path / "out", *own)
+    assert (tmp_path / "out/predictions.csv").read_text().splitlines()[1].startswith("blue/0.png,blue,")
+
+
+def test_the_demo_keeps_earlier_results(cli, tmp_path):
+    (tmp_path / "pixmill-demo/run-1").mkdir(parents=True)
+    done = cli("demo", "--minutes", 0.02, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert all(words in done.stdout for words in ("Purdue", "10,249", "leaky", "honest", "samples/s"))
+    assert (tmp_path / "pixmill-demo/run-2/prediction.png").exists()

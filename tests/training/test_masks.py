@@ -1,0 +1,122 @@
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from PIL import Image
+from scipy.spatial import KDTree
+from sklearn import metrics as sk
+from training.toy_data import MASK_CLASSES, mask_folders, per_pixel, scene_files
+
+import pixmill as pm
+from pixmill import training
+
+
+def read(path):
+    return np.asarray(Image.open(path))
+
+
+def test_scores_are_those_of_the_written_masks(tmp_path):
+    data, run = mask_folders(tmp_path / "data"), tmp_path / "run"
+    pm.train(data, run, epochs=3, model=per_pixel, learning_rate=0.1, size=16, **MASK_CLASSES)
+    other = mask_folders(tmp_path / "other", 3, seed=1)
+    pm.predict(run, other / "images", tmp_path / "out", model=per_pixel)
+    truth, predicted = (
+        np.concatenate([read(folder / f"masks/{i}.png").ravel() for i in range(3)])
+        for folder in (other, tmp_path / "out")
+    )
+    found, kept = pm.evaluate(run, other, model=per_pixel, **MASK_CLASSES), truth != 255
+    assert set(predicted) == {10, 20, 30} and found["miou"] > 0.9
+    assert found["confusion"] == sk.confusion_matrix(truth[kept], predicted[kept]).tolist()
+    assert found["miou"] == pytest.approx(sk.jaccard_score(truth[kept], predicted[kept], average="macro"))
+    assert read(tmp_path / "out/overlays/2.png").shape == read(other / "images/2.png").shape
+    with pytest.raises(ValueError, match="Name a folder"):
+        pm.predict(run, other / "images", tmp_path / "one.png", model=per_pixel)
+
+
+def test_a_timm_encoder_segments_images_of_any_size(tmp_path):
+    data = pm.open(mask_folders(tmp_path / "data"), **MASK_CLASSES)
+    result = pm.train(data, tmp_path / "run", epochs=8, model="test_resnet", pretrained=False)
+    assert result["test"]["miou"] > 2 * result["test"]["baselines"]["majority"]["miou"]
+    assert [one.predicted.shape for one in pm.predict(tmp_path / "run", data)] == [s.target.shape for s in data]
+
+
+def test_a_volume_is_scored_and_written_on_its_own_grid(tmp_path):
+    rng = np.random.default_rng(0)
+
+    def write(path, array, spacing):
+        image = sitk.GetImageFromArray(array)
+        image.SetSpacing(spacing), image.SetOrigin((5, -7, 9)), image.SetDirection((0, 1, 0, -1, 0, 0, 0, 0, 1))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        sitk.WriteImage(image, path)
+
+    for i in range(6):
+        mask = np.zeros((8, 16, 16), np.uint8)
+        mask[2:6, i : i + 8, 4:12] = 1
+        scan = (300 * mask.astype(int) + rng.normal(0, 20, mask.shape)).astype(np.int16)
+        write(tmp_path / f"data/images/{i}.nii.gz", scan, (1, 1, 2))
+        write(tmp_path / f"data/labels/{i}.nii.gz", mask, (1, 1, 2))
+    assert pm.train(tmp_path / "data", tmp_path / "run", epochs=15)["test"]["dice"] > 0.85
+    write(tmp_path / "fine.nrrd", scan.repeat(2, 0), (1, 1, 1))
+    pm.predict(tmp_path / "run", tmp_path / "fine.nrrd", tmp_path / "mask.nii.gz")
+    made, given = sitk.ReadImage(tmp_path / "mask.nii.gz"), sitk.ReadImage(tmp_path / "fine.nrrd")
+    for fact in ("GetSize", "GetSpacing", "GetOrigin", "GetDirection"):
+        assert getattr(made, fact)() == pytest.approx(getattr(given, fact)())
+    assert sk.f1_score(mask.repeat(2, 0).ravel(), sitk.GetArrayFromImage(made).ravel()) > 0.75
+    assert (tmp_path / "mask_overlay.png").exists()
+
+
+def test_a_scene_is_split_in_space_and_mapped_whole(tmp_path):
+    data, run = scene_files(tmp_path), tmp_path / "run"
+    test = pm.train(data, run, epochs=3, size=5)["test"]
+    parts = pm.open(run / "splits.json").splits
+    trained, tested = (np.argwhere(parts[name][0].target != 255) for name in ("train", "test"))
+    assert KDTree(trained).query(tested, p=np.inf)[0].min() >= 5
+    assert test["interval_over"] == "spatial blocks" and not test["leaky"] and test["accuracy"] > 0.9
+
+    pm.predict(run, tmp_path / "cube.npy", tmp_path / "map.png")
+    labels, predicted = np.load(tmp_path / "labels.npy"), read(tmp_path / "map.png")
+    truth = labels[tuple(tested.T)]
+    assert set(predicted.ravel()) == {2, 4, 6}
+    assert test["confusion"] == sk.confusion_matrix(truth, predicted[tuple(tested.T)]).tolist()
+    nearest = labels[tuple(trained[KDTree(trained).query(tested)[1]].T)]  # ties may fall either way
+    assert test["baselines"]["nearest_label"]["accuracy"] == pytest.approx(np.mean(nearest == truth), abs=0.03)
+    assert pm.evaluate(run, data) == test
+
+    with pytest.raises(pm.DataError, match=r"has 9 bands.* 12"):
+        pm.predict(run, scene_files(tmp_path / "other", bands=9))
+
+
+def test_a_random_split_is_marked_as_leaky(tmp_path):
+    parts = pm.split(scene_files(tmp_path, classes=2), {"train": 0.2, "test": 0.8}, method="random")
+    test = pm.train(parts, tmp_path / "run", epochs=2, size=3)["test"]
+    assert test["leaky"] and test["baselines"]["nearest_label"]["accuracy"] > 0.9
+    assert "leaky" in (tmp_path / "run/report.html").read_text()
+    found = training.predictions(tmp_path / "run", parts["test"])[0]
+    kept = found.truth != 255
+    assert test["auc"] == pytest.approx(sk.roc_auc_score(found.truth[kept], found.probabilities[kept, 1]))
+
+
+def test_a_run_reads_the_bands_and_wavelengths_it_was_trained_on(tmp_path):
+    scene_files(tmp_path)
+    cube, nanometres = tmp_path / "cube.npy", np.arange(400.0, 520, 10)
+    data = pm.open(cube, labels=tmp_path / "labels.npy", wavelengths=nanometres, bands=range(2, 9))
+    pm.train(data, tmp_path / "run", epochs=1, size=3)
+    expected = pm.predict(tmp_path / "run", data)[0].predicted
+    spoilt = pm.read(cube).array.copy()
+    spoilt[..., [0, 1, 9]] = 7
+    assert (pm.predict(tmp_path / "run", pm.Dataset.from_arrays([spoilt]))[0].predicted == expected).all()
+    shifted = replace(pm.read(cube), wavelengths=nanometres + 100)
+    with pytest.raises(pm.DataError, match="520 nm, but the model's is at 420"):
+        pm.predict(tmp_path / "run", pm.Dataset.from_arrays([shifted]))
+
+
+def test_a_stored_version_1_run_opens(tmp_path):
+    stored = Path(__file__).parent / "stored_run"
+    assert pm.evaluate(stored, scene_files(tmp_path))["accuracy"] > 0.95
+    newer = shutil.copytree(stored, tmp_path / "newer") / "run.json"
+    newer.write_text(newer.read_text().replace('"version": 1', '"version": 2'))
+    with pytest.raises(pm.DataError, match="Upgrade"):
+        training.load_run(newer.parent)
