@@ -1,7 +1,9 @@
 """A dataset: some rows of a catalog, and how they relate to the other splits."""
 
+import hashlib
 import operator
-from collections.abc import Iterator, Mapping, Sequence
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,8 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from pixmill import columns, features
 from pixmill.catalog import Catalog
-from pixmill.labels import Labels
+from pixmill.labels import Labels, count_ids
+from pixmill.legend import Rules
+from pixmill.projection import Projection
 from pixmill.raster import Array, Raster, missing
 from pixmill.system import parallel_map
 
@@ -26,7 +31,7 @@ class Sample:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
-    """Images with their targets. Make one with `pm.open` or `Dataset.from_arrays`."""
+    """Images with their targets. Make one with `pm.open`, `Dataset.from_arrays` or `Dataset.from_files`."""
 
     catalog: Catalog
     rows: Array
@@ -45,21 +50,50 @@ class Dataset:
 
     @classmethod
     def from_arrays(
-        cls, images: Sequence[Array | Raster] | Array, targets: Any = None, classes: Sequence[str] | None = None
+        cls,
+        images: Sequence[Array | Raster] | Array,
+        targets: Any = None,
+        classes: Sequence[str] | Mapping[Any, Any] | None = None,
+        *,
+        ignore: Sequence[Any] | None = None,
+        groups: Sequence[Any] | None = None,
+        splits: Sequence[str | None] | None = None,
     ) -> "Dataset":
-        """A dataset in memory. Images are (H, W), (H, W, C) or (D, H, W, C); targets are masks or class ids."""
-        masks = (
-            [np.asarray(t) for t in targets] if targets is not None and len(targets) and np.ndim(targets[0]) else None
-        )
-        ids = np.asarray(targets) if targets is not None and masks is None else None
-        rasters = []
-        for i, image in enumerate(images):
-            if not isinstance(image, Raster):
-                grey = image.ndim == (2 if masks is None else masks[i].ndim)
-                image = Raster(image[..., None] if grey else image)
-            rasters.append(image)
-        labels = None if classes is None else Labels.plain(classes, [255])
-        return cls(Catalog(rasters, masks, ids, known_labels=labels), np.arange(len(rasters)))
+        """A dataset in memory. Images are (H, W), (H, W, C) or (D, H, W, C); targets are masks, class ids or names.
+
+        `classes` and `ignore` are as in `pm.open`. `groups` and `splits` give each item's patient and split by name.
+        """
+        return cls._assemble(columns.from_arrays(images, targets), Rules(classes, ignore), groups, splits)
+
+    @classmethod
+    def from_files(
+        cls,
+        images: Iterable[str | os.PathLike[str]],
+        targets: Iterable[Any] | None = None,
+        classes: Sequence[str] | Mapping[Any, Any] | None = None,
+        *,
+        ignore: Sequence[Any] | None = None,
+        groups: Sequence[Any] | None = None,
+        splits: Sequence[str | None] | None = None,
+    ) -> "Dataset":
+        """As `from_arrays`, for paths of images and of masks. No file is read until it is needed."""
+        found = columns.from_files(images, targets) | {"layout": "files"}
+        return cls._assemble(found, Rules(classes, ignore), groups, splits)
+
+    @classmethod
+    def _assemble(cls, found: dict[str, Any], rules: Rules, groups: Any, splits: Any) -> "Dataset":
+        columns.same_length(len(found["images"]), groups=groups, splits=splits)
+        groups = None if groups is None else np.array([str(group) for group in groups])
+        return cls.of(Catalog(**found, groups=groups, rules=rules), columns.split_rows(splits))
+
+    @classmethod
+    def of(cls, catalog: Catalog, splits: Mapping[str, Array]) -> "Dataset":
+        """A whole catalog with the rows of its splits, less the items whose class is ignored."""
+        kept = np.ones(len(catalog), bool)
+        if catalog.ids is not None and (catalog.rules != Rules() or catalog.known_labels is not None):
+            kept = catalog.labels.encode(catalog.ids, catalog.source or "targets") != catalog.labels.ignore_index
+        parts = {name: cls(catalog, rows[kept[rows]]) for name, rows in splits.items()}
+        return cls(catalog, np.flatnonzero(kept)).with_splits(parts)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -100,7 +134,8 @@ class Dataset:
         """Each item's class as a train id; -1 where items have no class."""
         if self.catalog.ids is None:
             return np.full(len(self), -1, np.int64)
-        return self.labels.encode(self.catalog.ids[self.rows], self.catalog.source or "targets").astype(np.int64)
+        ids = self.labels.encode(self.catalog.ids[self.rows], self.catalog.source or "targets").astype(np.int64)
+        return np.where(ids == self.ignore_index, -1, ids)
 
     @property
     def groups(self) -> Array | None:
@@ -116,24 +151,47 @@ class Dataset:
         """An item's image with its metadata and all its stored bands."""
         return self.catalog.raster(int(self.rows[index]))
 
-    def pixels(self, raster: Raster, box: Any = ()) -> Array:
-        """`raster.stored[box]` as a sample shows it: native byte order, kept bands only. `box` indexes space only."""
+    @cached_property
+    def recipe(self) -> str:
+        """A digest of everything, other than the source files, that decides what `values` and `mask` give."""
+        catalog, projection = self.catalog, self.catalog.projection
+        labels = (sorted(self.labels.table.items()), self.labels.colours, self.ignore_index) if self.has_masks else None
+        parts = [*vars(catalog.options).values(), catalog.labels_key, catalog.bands]
+        parts += [] if projection is None else [projection.mean, projection.components]
+        digest = hashlib.blake2b(repr([labels, *(np.asarray(part).tolist() for part in parts)]).encode(), digest_size=8)
+        for row in sorted(self.regions or ()):
+            digest.update(f"{row}:".encode() + np.packbits((self.regions or {})[row]).tobytes())
+        return digest.hexdigest()
+
+    def _kept(self, raster: Raster, box: Any) -> Array:
         pixels = raster.stored[box]
         if (bands := self.catalog.bands) is not None:
             pixels = pixels[..., bands]
         return pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
 
+    def pixels(self, raster: Raster, box: Any = ()) -> Array:
+        """`raster.stored[box]` as a sample shows it: native byte order, kept bands only. `box` indexes space only."""
+        return self._kept(raster, box) if self.catalog.projection is None else self.values(raster, box)
+
     def values(self, raster: Raster, box: Any = ()) -> Array:
         """`pixels`, but as float32 with NaN in place of no-data where there is any."""
-        pixels = self.pixels(raster, box)
-        gone = missing(pixels, raster.nodata)
-        return pixels if gone is None else np.where(gone, np.float32(np.nan), pixels.astype(np.float32))
+        values = self._kept(raster, box)
+        gone = missing(values, raster.nodata)
+        if (good := raster.good_bands) is not None:  # bands that are bad here, but are kept for other scenes
+            good = good if self.catalog.bands is None else good[self.catalog.bands]
+            if not good.all():
+                gone = ~good if gone is None else gone | ~good
+        if gone is not None:
+            values = np.where(gone, np.float32(np.nan), values.astype(np.float32, copy=False))
+        return values if self.catalog.projection is None else self.catalog.projection.apply(values)
 
     def mask(self, index: int, raster: Raster | None = None) -> Array:
-        """An item's mask in train ids. Given the item's raster, it is put on that grid and checked against it."""
+        """An item's mask in train ids. Given the item's raster, it is checked against it."""
         row = int(self.rows[index])
-        name = self.catalog.mask_path(row) or f"The mask of {self.catalog.name(row)}"
-        mask = self.labels.encode(self.catalog.stored_mask(row, raster), name)
+        stored = self.catalog.stored_mask(row, raster)
+        if raster is None and stored.ndim == 3 and self.catalog.mask_path(row):  # its axes may be flipped or exchanged
+            stored = self.catalog.stored_mask(row, self.raster(index))
+        mask = self.labels.encode(stored, self.catalog.mask_name(row))
         if self.regions is not None:
             mask[~self.regions[row]] = self.ignore_index
         return mask
@@ -149,13 +207,17 @@ class Dataset:
     @cached_property
     def mask_counts(self) -> Array:
         """Pixels of each class in each item's mask: (items, classes). This reads every mask once."""
-        classes, ignore = len(self.classes), self.ignore_index
+        table = np.zeros((len(self), len(self.classes)), np.int64)
 
-        def count(index: int) -> Array:
-            mask = self.mask(index)
-            return np.bincount(mask[mask != ignore], minlength=classes)
+        def count(index: int) -> tuple[Array, Array]:
+            if self.regions is not None:
+                return count_ids(self.mask(index))
+            scan = self.catalog.scan(row := int(self.rows[index]))
+            return self.labels.encode(scan.ids, self.catalog.mask_name(row)), scan.counts
 
-        return np.array(list(parallel_map(count, range(len(self))))).reshape(len(self), classes)
+        for line, (ids, counts) in zip(table, parallel_map(count, range(len(self))), strict=True):
+            np.add.at(line, ids[ids != self.ignore_index], counts[ids != self.ignore_index])
+        return table
 
     def class_counts(self) -> Array:
         """Items of each class, or pixels of each class where targets are masks."""
@@ -172,3 +234,25 @@ class Dataset:
         family: dict[str, Dataset] = {}
         family.update({name: replace(part, name=name, splits={}, siblings=family) for name, part in parts.items()})
         return replace(self, splits=family)
+
+    def with_catalog(self, catalog: Catalog) -> "Dataset":
+        """The same rows, splits and siblings, read through another catalog of the same items."""
+        family = self.splits or self.siblings
+        whole = replace(self, catalog=catalog).with_splits({n: replace(p, catalog=catalog) for n, p in family.items()})
+        return whole if self.splits else replace(whole, splits={}, siblings=whole.splits)
+
+    def to_arrays(self) -> tuple[Array, Array]:
+        """`(X, y)` for scikit-learn: a row for each labelled pixel where targets are masks, else for each image."""
+        return features.arrays(self)
+
+    def pca(self, components: int | Projection) -> "Dataset":
+        """This dataset and its splits with principal components for bands, fitted on the training split alone.
+
+        For other data, pass the `catalog.projection` of the dataset that a model was trained on.
+        """
+        if not isinstance(components, Projection):
+            if self.training is None:
+                raise ValueError("PCA is fitted on the training split, but this data has none. Use pm.split first.")
+            bands = self.training.with_catalog(replace(self.catalog, projection=None))
+            components = Projection.fit(features.sampled_spectra(bands), operator.index(components))
+        return self.with_catalog(replace(self.catalog, projection=components))

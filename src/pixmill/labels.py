@@ -10,6 +10,9 @@ from pixmill.errors import DataError
 from pixmill.raster import Array
 
 IGNORED = -1
+_UNKNOWN = -2
+_WORTH_A_KERNEL = 2**15  # smaller masks are done before numba would have loaded
+_KERNEL_TYPES = tuple(map(np.dtype, ("u1", "u2", "i2", "i4", "i8")))
 
 
 @dataclass(frozen=True)
@@ -32,24 +35,49 @@ class Labels:
 
     @cached_property
     def _lookup(self) -> tuple[Array, Array]:
-        stored = np.array(sorted(self.table), np.int64)
-        return stored, np.array([self.table[key] for key in stored.tolist()], np.int32)
+        """The stored ids in order and their train ids, with one more entry past the end for ids that are not there."""
+        stored = sorted(self.table)
+        train = [self.ignore_index if self.table[key] == IGNORED else self.table[key] for key in stored]
+        return np.array([*stored, np.iinfo(np.int64).max], np.int64), np.array([*train, _UNKNOWN], np.int32)
+
+    def _search(self, stored: Array) -> Array:
+        keys, values = self._lookup
+        at = np.searchsorted(keys[:-1], stored)
+        return np.where(keys[at] == stored, values[at], _UNKNOWN)
+
+    @cached_property
+    def _byte_table(self) -> Array:
+        return self._search(np.arange(256)).astype(np.int32)
 
     def encode(self, stored: Array, path: object) -> Array:
-        """Train ids for stored ids: uint8, or int32 where there are more than 255 classes."""
-        keys, values = self._lookup
-        at = np.searchsorted(keys, stored).clip(max=len(keys) - 1)
-        if (unknown := keys[at] != stored).any():
-            found = ", ".join(self.stored_text(value) for value in np.unique(stored[unknown])[:8].tolist())
-            kind = "colour" if self.colours else "id"
-            raise DataError(
-                f"{path} holds the {kind} {found}, which the label table does not know. "
-                "Name it with classes=, or leave it out with ignore=.",
-                "unknown-label",
-                [path],
-            )
-        values = np.where(values == IGNORED, self.ignore_index, values)
-        return values.astype(np.uint8 if self.ignore_index == 255 else np.int32)[at]
+        """Train ids for stored ids, in a new array: uint8, or int32 where there are more than 255 classes."""
+        train = np.empty(stored.shape, np.uint8 if self.ignore_index == 255 else np.int32)
+        if stored.size < _WORTH_A_KERNEL or stored.dtype not in _KERNEL_TYPES or stored.ndim == 1:
+            train[...] = found = self._search(stored)
+            known = not (found == _UNKNOWN).any()
+        else:
+            from pixmill import lookup
+
+            flat = stored.ravel().view()
+            flat.flags.writeable = False  # one compiled version serves writable and mapped masks
+            if stored.dtype == np.uint8:
+                known = lookup.by_index(flat, self._byte_table, _UNKNOWN, train.ravel())
+            else:
+                known = lookup.by_search(flat, *self._lookup, _UNKNOWN, train.ravel())
+        if not known:
+            raise self._unknown(stored, path)
+        return train
+
+    def _unknown(self, stored: Array, path: object) -> DataError:
+        present = count_ids(stored)[0]
+        found = listing([self.stored_text(value) for value in present[self._search(present) == _UNKNOWN].tolist()])
+        return DataError(
+            f"{path} holds the {'colour' if self.colours else 'id'} {found}, which the label table does not know: "
+            f"it has {listing([self.stored_text(key) for key in sorted(self.table)])}. "
+            "Name it with classes=, or leave it out with ignore=.",
+            "unknown-label",
+            [path],
+        )
 
     def decode(self, ids: Array) -> Array:
         """Stored ids for train ids. A merged class gives its first stored id."""
@@ -58,3 +86,25 @@ class Labels:
 
     def stored_text(self, stored: int) -> str:
         return f"#{stored:06X}" if self.colours else str(stored)
+
+
+def count_ids(stored: Array) -> tuple[Array, Array]:
+    """The ids in a mask, in order, and how many pixels each has."""
+    flat = stored.ravel(order="K")
+    if flat.dtype == np.uint8 and 0 < flat.size < 2**28:
+        from PIL import Image  # unlike bincount, it does not first widen every value to eight bytes
+
+        counts = np.array(Image.frombuffer("L", (flat.size, 1), flat, "raw", "L", 0, 1).histogram())
+    elif flat.size and flat.min() >= 0 and flat.max() < 2**16:
+        blocks = (flat[at : at + 2**20].astype(np.intp) for at in range(0, flat.size, 2**20))
+        counts = sum((np.bincount(block, minlength=2**16) for block in blocks), np.zeros(2**16, np.int64))
+    else:
+        return np.unique(flat, return_counts=True)
+    ids = np.flatnonzero(counts)
+    return ids, counts[ids]
+
+
+def listing(words: Sequence[object], most: int = 8) -> str:
+    """The first few of many things, for a message."""
+    shown = ", ".join(str(word)[:200] for word in words[:most])
+    return shown if len(words) <= most else f"{shown} and {len(words) - most:,} more"
