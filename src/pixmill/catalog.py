@@ -1,6 +1,6 @@
 """Every item of an opened dataset and how to read it. A dataset's splits all share one catalog."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -138,7 +138,9 @@ class Catalog:
                 good |= True if other.good_bands is None else other.good_bands
         if dropped := asked[~good[asked]].tolist():
             name = self.source or self.name(0)
-            log.warning(f"{name}: dropped {len(dropped)} bands that are marked bad or hold no data ({listing(dropped)}).")
+            log.warning(
+                f"{name}: dropped {len(dropped)} bands that are marked bad or hold no data ({listing(dropped)})."
+            )
         kept = asked[good[asked]]
         return None if np.array_equal(kept, np.arange(first.channels)) else kept
 
@@ -212,11 +214,18 @@ class Catalog:
         """The label table. Where neither the layout nor the user gives it, the masks are scanned once."""
         if self.known_labels is not None:
             return self.known_labels
+        return self._labels(self._ids_of_masks)
+
+    def labels_for(self, found: Iterable[int]) -> Labels:
+        """The label table, for a caller who has read the masks and found these ids in them."""
+        return self.known_labels or self._labels(lambda: [list(found)])
+
+    def _labels(self, ids: Callable[[], Iterable[Sequence[int]]]) -> Labels:
         rules = replace(self.rules, source=self.source or "The dataset")
         if self.legend is not None:
             return rules.labels(self.legend)
         if self.masks is not None:
-            return rules.labels(Masks(self._ids_of_masks, self._are_cubes, self._names_in_masks))
+            return rules.labels(Masks(ids, self._are_cubes, self._names_in_masks))
         if self.ids is None:
             return Labels.plain(rules.classes if isinstance(rules.classes, list) else [])
         return rules.labels(Legend.numbered(int(self.ids.max(initial=-1)) + 1))

@@ -23,7 +23,9 @@ def natural(text: str) -> tuple[list[Any], str]:
 def same_length(count: int, **columns: Any) -> None:
     for name, column in columns.items():
         if column is not None and len(column) != count:
-            raise DataError(f"There are {count} images but {len(column)} {name}. Give one for each image.", "bad-option")
+            raise DataError(
+                f"There are {count} images but {len(column)} {name}. Give one for each image.", "bad-option"
+            )
 
 
 def named_ids(names: Sequence[str]) -> tuple[Array, Legend]:
@@ -141,5 +143,8 @@ def split_rows(splits: Sequence[str | None] | None) -> Mapping[str, Array]:
     for row, name in enumerate(() if splits is None else splits):
         if name:
             rows.setdefault(str(name), []).append(row)
-    order = {"train": 0, "val": 1, "test": 2}
-    return {name: np.array(rows[name]) for name in sorted(rows, key=lambda name: order.get(name, 3))}
+    return {name: np.array(rows[name]) for name in sorted(rows, key=split_order)}
+
+
+def split_order(name: str) -> int:
+    return {"train": 0, "val": 1, "test": 2}.get(name, 3)

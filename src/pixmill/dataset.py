@@ -84,16 +84,20 @@ class Dataset:
     def _assemble(cls, found: dict[str, Any], rules: Rules, groups: Any, splits: Any) -> "Dataset":
         columns.same_length(len(found["images"]), groups=groups, splits=splits)
         groups = None if groups is None else np.array([str(group) for group in groups])
-        return cls.of(Catalog(**found, groups=groups, rules=rules), columns.split_rows(splits))
+        return cls.of(Catalog(**found, groups=groups, rules=rules), columns.split_rows(splits)).without_ignored()
 
     @classmethod
     def of(cls, catalog: Catalog, splits: Mapping[str, Array]) -> "Dataset":
-        """A whole catalog with the rows of its splits, less the items whose class is ignored."""
-        kept = np.ones(len(catalog), bool)
-        if catalog.ids is not None and (catalog.rules != Rules() or catalog.known_labels is not None):
-            kept = catalog.labels.encode(catalog.ids, catalog.source or "targets") != catalog.labels.ignore_index
-        parts = {name: cls(catalog, rows[kept[rows]]) for name, rows in splits.items()}
-        return cls(catalog, np.flatnonzero(kept)).with_splits(parts)
+        """A whole catalog with the rows of its splits."""
+        return cls(catalog, np.arange(len(catalog))).with_splits({n: cls(catalog, rows) for n, rows in splits.items()})
+
+    def without_ignored(self) -> "Dataset":
+        """This dataset and its splits, less the items whose class is ignored."""
+        if self.catalog.ids is None or (self.catalog.rules == Rules() and self.catalog.known_labels is None):
+            return self
+        parts = {name: part.without_ignored() for name, part in self.splits.items()}
+        kept = replace(self, rows=self.rows[self.ids >= 0])
+        return kept.with_splits({name: part for name, part in parts.items() if len(part)})
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -173,7 +173,10 @@ class Rules:
         top = max(ids, default=0)
         if top >= MAX_CLASSES or _look_like_grey_levels(ids, VOID in kept):
             if isinstance(self.classes, list) and len(self.classes) in (len(kept), len(ids)):
-                return Legend({i: str(i) for i in sorted(kept)[: len(self.classes)]}, frozenset({VOID} - set(sorted(kept)[: len(self.classes)])))
+                return Legend(
+                    {i: str(i) for i in sorted(kept)[: len(self.classes)]},
+                    frozenset({VOID} - set(sorted(kept)[: len(self.classes)])),
+                )
             example = ", ".join(f"{i}: 'class {n}'" for n, i in enumerate(sorted(kept)[:3]))
             raise self._error(
                 f"has masks that hold {listing(sorted(kept), 12)}, which look like grey levels and not like class ids "

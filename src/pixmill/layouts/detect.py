@@ -1,0 +1,151 @@
+"""Which layout a path has."""
+
+import os
+from dataclasses import replace
+from functools import partial
+
+from pixmill.dataset import Dataset
+from pixmill.errors import DataError
+from pixmill.labels import listing
+from pixmill.layouts import folders, listed, names, pairs, published, scenes
+from pixmill.layouts.job import Job, Layout
+from pixmill.layouts.text import TABLE_SUFFIXES, refuse
+from pixmill.layouts.tree import Folder
+
+_ARCHIVES = (".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".7z", ".rar")
+_SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")
+_BY_FOLDERS: list[Layout] = [pairs.paired_folders, pairs.paired_files, partial(folders.class_folders, sure=False)]
+_PUBLISHED: dict[str, Layout] = {"voc": published.voc, "ade20k": published.ade20k, "camvid": published.camvid}
+
+
+def _tables(folder: Folder, job: Job) -> Dataset | None:
+    paths = listed.discover(folder) if job.labels is None else [job.labels]
+    return listed.from_tables(paths, folder, job, _BY_FOLDERS)
+
+
+def _pairs(folder: Folder, job: Job) -> Dataset | None:
+    data = pairs.paired_folders(folder, job)
+    return pairs.paired_files(folder, job) if data is None else data
+
+
+def _in_archive(layouts: list[Layout], folder: Folder, job: Job) -> Dataset | None:
+    """A published layout here or inside its archive's top folders."""
+    found = {}
+    for part in published.archive_folders(folder):
+        for layout in layouts:
+            if (data := layout(part, job)) is not None:
+                found[part.path] = data
+        if found and part is folder:
+            break
+    if len(found) > 1:
+        problem = f"holds several datasets: {listing([os.path.relpath(path, folder.path) for path in found])}."
+        raise refuse(folder.path, f"{problem} Open one of them.", "ambiguous-layout")
+    return next(iter(found.values()), None)
+
+
+LAYOUTS: dict[str, Layout] = {
+    "cityscapes": published.cityscapes,
+    "cityscapes-coarse": partial(published.cityscapes, kinds=("gtcoarse",)),
+    **{name: partial(_in_archive, [layout]) for name, layout in _PUBLISHED.items()},
+    "idx": scenes.idx,
+    "lists": _tables,
+    "table": _tables,
+    "pairs": _pairs,
+    "folders": folders.class_folders,
+    "flat": folders.flat,
+}
+_BY_CONTENTS: list[Layout] = [
+    published.cityscapes,
+    partial(_in_archive, list(_PUBLISHED.values())),
+    scenes.idx,
+    _tables,
+]
+
+
+def _wrapped(folder: Folder) -> Folder | None:
+    """The one folder inside this one, as unpacking an archive leaves it. A preview or two may lie beside it."""
+    inner = folder.folders if len(folder.folders) == 1 else folder.filled
+    if len(inner) != 1 or names.split_of(inner[0].name):
+        return None
+    return inner[0] if not folder.rasters or (len(folder.rasters) <= 2 and len(inner[0].filled) > 1) else None
+
+
+def _search(folder: Folder, job: Job, outer: list[Layout], inner: list[Layout]) -> Dataset | None:
+    """Try `outer` on the folder and on each that it wraps, and `inner` on the last of them."""
+    for layout in outer:
+        if (data := layout(folder, job)) is not None:
+            return data
+    if (wrapped := _wrapped(folder)) is not None:
+        return _search(wrapped, job, outer, inner)
+    return next((data for layout in inner if (data := layout(folder, job)) is not None), None)
+
+
+def _nothing_in(folder: Folder) -> DataError:
+    files = sorted(name for part in folder.walk() for name in part.files)
+    archives = [name for name in files if name.lower().endswith(_ARCHIVES)]
+    if archives:
+        return refuse(folder.path, f"holds no image, only the archive {listing(archives)}. Unpack it first.", "archive")
+    found = f"only {listing(files, 5)}" if files else "and no other file"
+    return refuse(folder.path, f"holds no image, {found}. Give the folder that holds the images.", "no-image")
+
+
+def _is_table(path: str) -> bool:
+    if path.lower().endswith(_SPREADSHEETS):
+        raise refuse(path, "is a spreadsheet. Save it as CSV, and pass that as labels=.", "unsupported")
+    return path.lower().endswith(TABLE_SUFFIXES)
+
+
+def _from_table(table: str, folder: Folder, job: Job) -> Dataset:
+    if (data := _tables(folder, replace(job, labels=table))) is None:
+        raise refuse(
+            table,
+            f"has no column that names an image in {folder.path}. Expected file names, with or without extension; "
+            "open the folder that holds the images, and pass the table as labels=.",
+            "missing-file",
+        )
+    return data
+
+
+def _file(path: str, job: Job, labels_key: str | None) -> Dataset:
+    parent = Folder(os.path.dirname(path))
+    if _is_table(path):
+        if job.labels is not None:
+            raise refuse(job.labels, f"is not a colour table, the only labels= that {path} can take.", "bad-option")
+        return _from_table(path, parent, job)
+    if scenes.IDX_IMAGES.fullmatch(os.path.basename(path)) and (data := scenes.idx(parent, job, path)) is not None:
+        return data
+    if job.labels is not None and _is_table(job.labels):
+        raise refuse(job.labels, f"is a table, but {path} is one image. Open the folder of images.", "bad-option")
+    return scenes.scene(path, job.labels, labels_key, job)
+
+
+def detect(path: str, job: Job, layout: str | None, labels_key: str | None) -> Dataset:
+    """`job.labels` is a label raster, a folder of masks or a table, but no longer a colour table."""
+    if not os.path.isdir(path):
+        return _file(path, job, labels_key)
+    folder = Folder(path)
+    if job.labels is not None and os.path.isfile(job.labels) and layout != "idx":
+        if _is_table(job.labels):
+            return _from_table(job.labels, folder, job)
+        images = [image for image in folder.all_rasters if image != job.labels]
+        if len(images) != 1:
+            problem = f"holds {len(images)} images, but {job.labels} labels one. Open that image's own file."
+            raise refuse(path, problem, "bad-option")
+        return scenes.scene(images[0], job.labels, labels_key, job)
+    if layout is not None:
+        data = (
+            _search(folder, job, [], [LAYOUTS[layout]])
+            if layout == "folders"
+            else _search(folder, job, [LAYOUTS[layout]], [])
+        )
+    elif job.labels is not None:
+        data = pairs.paired_folders(folder, job)
+    else:
+        data = _search(folder, job, _BY_CONTENTS, _BY_FOLDERS)
+    if data is None and not folder.all_rasters:
+        raise _nothing_in(folder)
+    if data is None:
+        raise refuse(path, f"does not have the layout {layout!r}. Leave out layout= to have it found.", "bad-option")
+    if data.catalog.layout == "flat" and len(data) == 1 and layout is None and not data.splits:
+        return scenes.scene(data.catalog.name(0), None, labels_key, job)
+    return data

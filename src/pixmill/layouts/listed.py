@@ -1,0 +1,165 @@
+"""Datasets that tables or list files describe."""
+
+import os
+import re
+from collections.abc import Sequence
+
+from pixmill.columns import natural, split_order
+from pixmill.dataset import Dataset
+from pixmill.errors import DataError
+from pixmill.labels import listing
+from pixmill.layouts import legends, long_lists, names
+from pixmill.layouts.job import Entry, Job, Kind, Layout, leave_out
+from pixmill.layouts.names import split_of_file
+from pixmill.layouts.tables import Table, flag, read_table
+from pixmill.layouts.text import TABLE_SUFFIXES, Row, refuse
+from pixmill.layouts.tree import Folder
+from pixmill.legend import MAX_CLASSES, Legend
+
+_NOT_LABELS = re.compile(r"submission|prediction|licen[cs]e|attribution|credit|readme", re.IGNORECASE)
+_LIST_FOLDERS = ("lists", "list", "splits", "meta")
+
+
+def discover(folder: Folder) -> list[str]:
+    """Lists that are named for a split, or else every CSV table. Other text files are notes."""
+    for part in (folder, *filter(None, map(folder.folder, _LIST_FOLDERS))):
+        texts = [name for name in part.files if name.lower().endswith(TABLE_SUFFIXES) and not _NOT_LABELS.search(name)]
+        lists = [name for name in texts if names.split_of(os.path.splitext(name)[0])]
+        tables = [name for name in texts if name.lower().endswith((".csv", ".tsv"))]
+        tables = tables or [name for name in texts if name.lower() in ("labels.txt", "list.txt")]
+        if found := sorted(lists or tables, key=lambda name: (split_order(split_of_file(name) or ""), natural(name))):
+            return [part.join(name) for name in found]
+    return []
+
+
+def _class(table: Table, row: Row, unclear: list[str]) -> str | None:
+    if not table.one_hot:
+        return row.cell(table.label) or None
+    marked = [table.header[column] for column in table.spare if flag(row.cell(column))]
+    if len(marked) > 1:
+        unclear.append(f"line {row.line} ({listing(marked)})")
+    return marked[0] if marked else None
+
+
+def _groups(table: Table) -> list[str | None]:
+    """Each row's patient. A row that names only a lesion takes the patient that other rows give that lesion."""
+    cells = [[row.cell(column) for column in table.groups] for row in table.rows]
+    cells = [
+        ["" if cell.lower() in ("na", "nan", "n/a", "null", "none", "-") else cell for cell in row] for row in cells
+    ]
+    widest = {(at, cell): row[0] for row in cells if row and row[0] for at, cell in enumerate(row) if cell}
+    return [next((widest.get((at, cell), cell) for at, cell in enumerate(row) if cell), None) for row in cells]
+
+
+def entries_of(table: Table, labelled: bool = True) -> list[Entry]:
+    """A table's rows with their files found. Rows without their file, or with several, are reported."""
+    missing: dict[str, str] = {}
+    several: dict[str, str] = {}
+    unclear: list[str] = []
+
+    def locate(row: Row, column: int, *hints: str | None) -> str | None:
+        name = row.cell(column)
+        found = table.locator.find(name, mask=column != table.image, hints=hints) if name else []
+        if len(found) > 1:
+            several[name] = f"{name} (line {row.line}: {listing(found, 2)})"
+        elif not found:
+            missing[table.locator.direct(name) if name else table.path] = f"{name or 'no name'} (line {row.line})"
+        return found[0] if len(found) == 1 else None
+
+    entries, own_split = [], split_of_file(table.path)
+    for row, group in zip(table.rows, _groups(table), strict=True):
+        split = own_split if table.split is None else row.cell(table.split)
+        split = split and (names.split_of(split) or split.lower())
+        target = _class(table, row, unclear) if labelled and table.mask is None and table.spare else None
+        image = locate(row, table.image, split, target)
+        if table.mask is not None and row.cell(table.mask) and (target := locate(row, table.mask, split)) is None:
+            continue
+        if image is not None:
+            entries.append(Entry(image, target, split or None, group))
+    if unclear:
+        problem = f"marks more than one class in {listing(unclear, 3)}, but an image has one label."
+        raise refuse(table.path, f"{problem} Correct the rows, or choose one column with target=.", "bad-labels")
+    count = f"{len(missing):,} file{'s that do' if len(missing) > 1 else ' that does'} not exist"
+    fix = "Restore each missing file, or remove its line."
+    table.job.report(list(missing), f"{table.path} names {count}", fix, "missing-file", list(missing.values()))
+    fix = "Write each with its folder and extension."
+    table.job.report(
+        list(several), f"{table.path} has names that fit several files", fix, "ambiguous-file", list(several.values())
+    )
+    return entries
+
+
+def _numbered(entries: list[Entry], tables: Sequence[Table]) -> list[Entry] | None:
+    """The entries with their labels as ids, if the labels are ids. Under a header, "007" and "2019" are names."""
+    bare = not any(any(table.header) for table in tables)
+    number = re.compile(r"\+?([0-9]{1,18})(?:[.,]0{1,2})?" if bare else r"(0|[1-9][0-9]{0,17})(?:[.,]0{1,2})?")
+    ids = {label: number.fullmatch(label) for label in {entry.target for entry in entries if entry.target}}
+    plain = {label: str(int(match[1])) for label, match in ids.items() if match}
+    if len(plain) < len(ids):
+        odd = [entry for entry in entries if entry.target and entry.target not in plain]
+        fractions = [entry for entry in odd if re.fullmatch(r"-?\d+[.,]\d+", entry.target or "")]
+        if (bare and plain and len(odd) * 2 <= len(entries) and any(entry.target != "-1" for entry in odd)) or (
+            bare and fractions
+        ):
+            problem = f"gives {odd[0].image} the label {odd[0].target!r}, but its labels should be whole numbers."
+            raise refuse(tables[0].path, f"{problem} Correct that line.", "bad-labels")
+        return None
+    if max(map(int, plain.values()), default=0) >= (MAX_CLASSES if bare else max(1000, 2 * len(plain))):
+        return None
+    return [entry._replace(target=plain.get(entry.target or "")) for entry in entries]
+
+
+def _annotated(data: Dataset, tables: Sequence[Table], job: Job) -> Dataset:
+    """A dataset that folders describe, with the splits and groups that tables add."""
+    catalog, said = data.catalog, dict[str, list[Entry]]()
+    for entry in (entry for table in tables for entry in entries_of(table, labelled=False)):
+        said.setdefault(entry.image, []).append(entry)
+    own = {row: name for name, part in data.splits.items() for row in part.rows.tolist()}
+    entries = []
+    for row in range(len(catalog)):
+        image = catalog.name(row)
+        target = catalog.mask_path(row) if catalog.ids is None else catalog.labels.names[catalog.ids[row]]
+        entries += [Entry(image, target, e.split or own.get(row), e.group) for e in said.get(image, [Entry(image)])]
+    kind: Kind = "masks" if data.has_masks else "unlabelled" if catalog.ids is None else "names"
+    return job.dataset(catalog.layout, entries, kind, catalog.legend)
+
+
+def _tables(paths: Sequence[str], folder: Folder, job: Job) -> list[Table]:
+    tables = [table for path in paths if (table := read_table(path, folder, job)) is not None and table.rows]
+    splits = [split_of_file(table.path) for table in tables]
+    if len(tables) > 1 and (None in splits or len(set(splits)) < len(splits)):
+        found = [table.path for table in tables]
+        problem = f"{folder.path} has several tables that name images: {listing(list(map(os.path.basename, found)))}."
+        raise DataError(f"{problem} Choose one with labels=.", "ambiguous-layout", found)
+    return tables
+
+
+def from_tables(
+    paths: Sequence[str], folder: Folder, job: Job, others: Sequence[Layout] = (), legend: Legend | None = None
+) -> Dataset | None:
+    """`others` are the layouts that give the targets, masks first, where the tables give only splits or groups."""
+    if not job.thorough and (data := long_lists.read(paths, folder, job, legend)) is not None:
+        return data
+    if not (tables := _tables(paths, folder, job)):
+        return None
+    has_masks, has_labels = any(table.mask is not None for table in tables), any(table.spare for table in tables)
+    chosen = job.labels is not None or job.target is not None
+    for layout in () if has_masks or (has_labels and chosen) else others:
+        faults = len(job.problems)
+        if (data := layout(folder, job)) is not None and (data.has_masks or not has_labels):
+            adds = [t for t in tables if t.groups or t.split is not None or split_of_file(t.path)]
+            return _annotated(data, adds, job) if adds else data
+        del job.problems[faults:]
+    entries = [entry for table in tables for entry in entries_of(table, labelled=not has_masks)]
+    name = "table" if any(any(table.header) for table in tables) else "lists"
+    if has_masks:
+        masks = [entry.target for entry in entries if entry.target]
+        return job.dataset(name, entries, "masks", legend or legends.beside(folder, masks))
+    if name == "table" and not job.problems:
+        listed = {entry.image for entry in entries}
+        leave_out([path for path in folder.all_rasters if path not in listed], f"that {tables[0].path} does not name")
+    if not has_labels:
+        return job.dataset(name, entries, "unlabelled")
+    if (numbered := _numbered(entries, tables)) is not None:
+        return job.dataset(name, numbered, "ids", legends.class_list(folder))
+    return job.dataset(name, entries, "names")

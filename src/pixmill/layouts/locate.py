@@ -1,0 +1,70 @@
+"""Finding the file that a table or list names, however the machine that wrote it spelled paths."""
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+
+from pixmill import formats
+from pixmill.layouts import names
+from pixmill.layouts.tree import Folder
+from pixmill.legend import fold
+
+
+class Locator:
+    """A name is a path from the list's folder or the dataset's. Failing that, name and file must end alike."""
+
+    def __init__(self, root: Folder, list_path: str) -> None:
+        self.root, self.split = root, names.split_of_file(list_path)
+        self.bases = list(dict.fromkeys([root.path, os.path.dirname(list_path)]))
+
+    def direct(self, name: str) -> str:
+        """Where the file would be if the name were right as it stands."""
+        return os.path.normpath(os.path.join(self.bases[0], name.replace("\\", "/")))
+
+    @cached_property
+    def _index(self) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
+        """Files by their whole path from the root, and by each ending of it; without case or extension."""
+        whole: dict[str, list[str]] = {}
+        endings: dict[str, list[str]] = {}
+        for folder in self.root.walk():
+            above = [fold(part) for part in folder.parts[len(self.root.parts) :]]
+            files = [(folder.join(name), [*above, names.key(name)]) for name in folder.files if formats.is_raster(name)]
+            series = [(folder.path, above)] if above and folder.path in folder.rasters[:1] else []
+            for path, parts in files + series:
+                whole.setdefault("/".join(parts), []).append(path)
+                for start in range(len(parts)):
+                    endings.setdefault("/".join(parts[start:]), []).append(path)
+        return whole, endings
+
+    def candidates(self, name: str) -> Sequence[str]:
+        name = name.replace("\\", "/")
+        if extension := name[len(names.stem(name)) :].lower():
+            for base in self.bases:
+                if os.path.isfile(path := os.path.normpath(os.path.join(base, name))):
+                    return [path]
+        whole, endings = self._index
+        parts = [part for part in fold(names.stem(name)).split("/") if part not in ("", ".", "..")]
+        found = endings.get("/".join(parts))
+        for start in range(1, len(parts) if found is None else 0):
+            # A prefix from another machine may go, but not a folder that exists here and lacks the file.
+            if (found := whole.get("/".join(parts[start:]))) or self.root.folder(parts[start]) is not None:
+                break
+            if self.root.folder(parts[start - 1]) is not None and start == len(parts) - 1:
+                break
+        if found and len(parts) > 1 and found == whole.get(parts[-1]) and self.root.folder(parts[-2]) is not None:
+            return []
+        if not found or len(found) > 64:  # too many to narrow down for each row
+            return found or []
+        return [path for path in found if path.lower().endswith(extension)]
+
+    def find(self, name: str, *, mask: bool = False, hints: Sequence[str | None] = ()) -> Sequence[str]:
+        """The files that a name could mean. `hints` are the row's split and class, which folders may be named for."""
+        found = self.candidates(name)
+        if not 1 < len(found) <= 64:
+            return found
+        folders = {path: os.path.relpath(path, self.root.path).split(os.sep)[:-1] for path in found}
+        found = [path for path in found if any(map(names.is_masks, folders[path])) == mask] or found
+        for hint in filter(None, hints):
+            named = [p for p in found if any(fold(hint) in (fold(own), names.split_in(own)) for own in folders[p])]
+            found = named or found
+        return [path for path in found if names.stem(path).endswith(names.stem(name))] or found

@@ -1,0 +1,226 @@
+"""What the rows and columns of a table or list mean."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+from pixmill import formats
+from pixmill.labels import listing
+from pixmill.layouts import names
+from pixmill.layouts.job import Job
+from pixmill.layouts.locate import Locator
+from pixmill.layouts.text import Row, read_rows, refuse
+from pixmill.layouts.tree import Folder
+from pixmill.legend import fold
+
+_FILE_WORDS = names.IMAGE_WORDS | {"file", "filename", "path", "filepath", "filepaths", "name", "id"}
+_ID_WORDS = {"id", "no", "nr", "num", "number", "code", "name"}
+_PEOPLE, _LESIONS = ("patient", "subject", "participant", "person", "group"), ("lesion",)
+_LABELS = (("label",), ("class",), ("target",), ("class", "name"), ("label", "name"))
+_SPLIT_COLUMNS = (("split",), ("set",), ("subset",), ("partition",), ("data", "set"), ("data", "split"))
+_SAMPLE_ROWS = 200
+MAX_COLUMNS = 2**14
+
+
+@dataclass(frozen=True)
+class Table:
+    path: str
+    locator: Locator
+    header: list[str]
+    """Empty text for a column with no name."""
+    rows: list[Row]
+    image: int
+    """The column that names the images."""
+    job: Job
+
+    def title(self, column: int) -> str:
+        return self.header[column] or f"column {column + 1}"
+
+    def _named(self, name: str, option: str) -> int:
+        titles = [self.title(column) for column in range(len(self.header))]
+        found = [at for at, title in enumerate(titles) if title == name]
+        found = found or [at for at, title in enumerate(titles) if fold(title) == fold(name)]
+        if len(found) != 1:
+            problem = f"has {len(found) or 'no'} column{'s' * bool(found)} called {name!r}, which {option}= names."
+            raise refuse(self.path, f"{problem} Its columns are {listing(titles, 30)}.", "bad-option")
+        return found[0]
+
+    @cached_property
+    def _others(self) -> list[int]:
+        """The columns that hold something, less the images' and the one that `target` names."""
+        taken = (self.image, None if self.job.target is None else self._named(self.job.target, "target"))
+        filled = {at for row in self.rows for at, cell in enumerate(row.cells) if cell}
+        return sorted(filled - set(taken))
+
+    @cached_property
+    def mask(self) -> int | None:
+        def names_files(column: int) -> bool:
+            cells = [cell for row in self.rows[:_SAMPLE_ROWS] if (cell := row.cell(column))]
+            if 2 * sum(map(formats.is_raster, cells)) > len(cells):
+                return not self.header[column] or names.is_masks(self.header[column]) or len(self._others) < 2
+            own = any(
+                self.locator.candidates(cell)
+                for cell in cells
+                if not cell.isdigit() or "mask" in fold(self.header[column])
+            )
+            return own and names.is_masks(self.header[column]) and len(set(cells)) == len(cells)
+
+        asked = self._others if self.job.target is None else [self._named(self.job.target, "target")]
+        found = [column for column in asked if names_files(column)]
+        if len(found) > 1:
+            problem = f"has several columns of masks: {listing([self.title(column) for column in found])}."
+            raise refuse(self.path, f"{problem} Choose one with target=.", "ambiguous-column")
+        return found[0] if found else None
+
+    @cached_property
+    def split(self) -> int | None:
+        """A column called split, or one whose every value is a split's name."""
+        for column in self._others:
+            values = {row.cell(column) for row in self.rows} - {""}
+            named, title = {names.split_of(value) for value in values}, names.words(self.header[column])
+            if title == ("split",) or (None not in named and (len(named) > 1 or title in _SPLIT_COLUMNS)):
+                return column
+        return None
+
+    @cached_property
+    def groups(self) -> list[int]:
+        """The columns that group images, the widest (a patient) first."""
+        if self.job.group is not None:
+            return [self._named(self.job.group, "group")]
+        found = []
+        for kind in (*_PEOPLE, *_LESIONS):
+            for column in self._others:
+                title = names.words(re.sub(f"(?i)^{kind}", f"{kind} ", self.header[column]))
+                # A bare "lesion" or "group" is the label where nothing else could be.
+                alone = kind in ("lesion", "group") and len(title) == 1 and self._is_last(column)
+                if title[:1] == (kind,) and set(title[1:]) <= _ID_WORDS and not alone:
+                    found.append(column)
+        return found
+
+    def _is_last(self, column: int) -> bool:
+        rest = [
+            at for at in self._others if at not in (column, self.split) and "id" not in names.words(self.header[at])
+        ]
+        return self.job.target is None and not rest
+
+    @cached_property
+    def spare(self) -> list[int]:
+        """The columns that could be the label."""
+        if self.job.target is not None:
+            return [self._named(self.job.target, "target")]
+        taken = (self.mask, self.split, *self.groups)
+        left = [column for column in self._others if column not in taken]
+        return [column for column in left if len(left) == 1 or not self._counts_rows(column)]
+
+    def _counts_rows(self, column: int) -> bool:
+        """Whether a column is the row numbers that pandas and R write."""
+        title = names.words(self.header[column])
+        if title not in ((), ("unnamed", "0"), ("index",), ("id",), ("no",)) or not (any(self.header) or column == 0):
+            return False
+        cells = [row.cell(column) for row in self.rows]
+        return all(map(str.isdigit, cells)) and len(set(cells)) == len(cells)
+
+    @cached_property
+    def one_hot(self) -> bool:
+        flags = all(flag(row.cell(column)) is not None for row in self.rows for column in self.spare)
+        return len(self.spare) > 1 and flags and all(self.header[column] for column in self.spare)
+
+    @cached_property
+    def label(self) -> int:
+        """The label column, where the table is not one-hot."""
+        called = [column for column in self.spare if names.words(self.header[column]) in _LABELS]
+        if len(self.spare) == 1 or len(called) == 1:
+            return (called or self.spare)[0]
+        problem = f"has several columns that could be the label: {listing([self.title(at) for at in self.spare], 20)}."
+        if not all(self.header[column] for column in self.spare) and any(self.header):
+            problem += " Some rows have more cells than the header: put quotes around text that holds the separator."
+        raise refuse(self.path, f"{problem} Choose one with target=.", "ambiguous-column")
+
+
+def flag(cell: str) -> bool | None:
+    """A one-hot cell's value; None for any other text."""
+    match = re.fullmatch(r"(1(?:[.,]0*)?|true|yes|x)|0(?:[.,]0*)?|false|no|", cell.lower())
+    return None if match is None else match[1] is not None
+
+
+def _image_column(rows: list[Row], locator: Locator) -> int | None:
+    """The column that names the most files; failing any, the first whose cells look like files."""
+    for sample in (rows[:: len(rows) // _SAMPLE_ROWS + 1], rows):
+        found: dict[int, set[str]] = {}
+        for row in sample:
+            for column, cell in enumerate(row.cells):
+                if cell and locator.candidates(cell):
+                    found.setdefault(column, set()).add(cell)
+        if found:
+            break
+    else:
+        return next((at for row in rows for at, cell in enumerate(row.cells) if formats.is_raster(cell)), None)
+
+    def merit(column: int) -> tuple[bool, bool, bool, int, int]:
+        cells = found[column]
+        title = next((row.cell(column) for row in rows[:8] if _is_title(row.cell(column))), "")
+        of_masks = names.is_masks(title) or all(map(names.is_masks, cells))
+        many = 2 * len(cells) > max(map(len, found.values()))
+        says_so = not _FILE_WORDS.isdisjoint(names.words(title)) or any(map(formats.is_raster, cells))
+        return many, not of_masks, says_so, len(cells) * (not says_so) + names.is_images(title), -column
+
+    return max(found, key=merit)
+
+
+def _is_title(cell: str) -> bool:
+    known = _FILE_WORDS | names.MASK_WORDS
+    return not formats.is_raster(cell) and not re.search(r"\d", cell) and not known.isdisjoint(names.words(cell))
+
+
+def _body(rows: list[Row], image: int, locator: Locator) -> tuple[list[str], list[Row]]:
+    """The header and the rows of data, without titles above them or notes among them."""
+
+    def is_file(row: Row) -> bool:
+        return formats.is_raster(row.cell(image)) or bool(locator.candidates(row.cell(image)))
+
+    def pattern(row: Row) -> str:
+        return re.sub(r"\d+", "0", row.cell(image))
+
+    first = next(at for at, row in enumerate(rows) if is_file(row))
+    sound, later = rows[first], rows[first : first + _SAMPLE_ROWS]
+    width = sum(map(bool, sound.cells))
+
+    def is_data(row: Row) -> bool:
+        """Rows whose files are missing are data too, and must not pass for a header."""
+        if _is_title(row.cell(image)):
+            return False
+        repeats = any(
+            cell and cell == own.cell(at) for own in later for at, cell in enumerate(row.cells) if at != image
+        )
+        return pattern(row) == pattern(sound) or (
+            repeats and bool(row.cell(image)) and not formats.is_raster(sound.cell(image))
+        )
+
+    while first and is_data(rows[first - 1]):
+        first -= 1
+    above = [row for row in rows[:first] if sum(map(bool, row.cells)) >= min(2, width) or _is_title(row.cell(image))]
+    titled = [row for row in above if _is_title(row.cell(image)) and sum(map(bool, row.cells)) >= min(2, width)]
+    header = (titled or above)[-1] if above else Row(0, [])
+
+    def is_note(row: Row) -> bool:
+        lone = sum(map(bool, row.cells)) == 1 and width > 1 and not is_file(row) and pattern(row) != pattern(sound)
+        return lone or row.cells == header.cells
+
+    start = rows.index(header) + 1 if titled else first
+    return header.cells, [row for row in rows[start:] if not is_note(row)]
+
+
+def read_table(path: str, root: Folder, job: Job) -> Table | None:
+    """None where no column names an image."""
+    locator = Locator(root, path)
+
+    def fits(rows: list[Row]) -> int:
+        return any(locator.candidates(cell) for row in rows for cell in row.cells if cell)
+
+    rows = read_rows(path, fits)
+    if (width := max((len(row.cells) for row in rows), default=0)) > MAX_COLUMNS:
+        raise refuse(path, f"has {width:,} columns, over the limit of {MAX_COLUMNS:,}.", "too-large")
+    if (image := _image_column(rows, locator)) is None:
+        return None
+    header, body = _body(rows, image, locator)
+    return Table(path, locator, [*header, *[""] * (width - len(header))], body, image, job)

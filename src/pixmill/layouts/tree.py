@@ -1,0 +1,94 @@
+"""A folder as the layouts see it: listed once and only when asked, in natural order, without clutter."""
+
+import os
+from collections.abc import Iterator
+from functools import cached_property
+
+from pixmill import formats
+from pixmill.columns import natural
+from pixmill.errors import DataError
+from pixmill.legend import fold
+
+_CLUTTER = frozenset({"__macosx", "__pycache__", "$recycle.bin", "@eadir", "lost+found", "system volume information"})
+_SLICES = (".dcm", ".dicom", ".ima")
+MAX_DEPTH = 64
+
+
+class Folder:
+    def __init__(self, path: str, parent: "Folder | None" = None) -> None:
+        self.path, self.name, self.parent = path, os.path.basename(path), parent
+        self.parts: tuple[str, ...] = () if parent is None else (*parent.parts, self.name)
+        """The folders from the one that was opened down to this one."""
+
+    @cached_property
+    def _listing(self) -> tuple[list[str], list["Folder"]]:
+        if len(self.parts) > MAX_DEPTH:
+            raise DataError(f"{self.path} is more than {MAX_DEPTH} folders deep. Flatten it.", "too-large", [self.path])
+        files, folders = [], []
+        try:
+            with os.scandir(self.path) as entries:
+                for entry in entries:
+                    if entry.name.startswith((".", "~$")) or entry.name.lower() in _CLUTTER:
+                        continue
+                    if not entry.is_dir():
+                        files.append(entry.name)
+                    elif not (entry.is_symlink() and self._is_within(entry.path)):
+                        folders.append(entry.name)
+        except OSError as error:
+            raise DataError(f"{self.path} cannot be listed: {error.strerror}.", "unreadable", [self.path]) from error
+        return files, [Folder(self.join(name), self) for name in sorted(folders, key=natural)]
+
+    def _is_within(self, link: str) -> bool:
+        """Whether a link leads back to this folder or one above it."""
+        inside = os.path.join(os.path.realpath(self.path), "").startswith(os.path.join(os.path.realpath(link), ""))
+        return inside or (self.parent is not None and self.parent._is_within(link))
+
+    @property
+    def files(self) -> list[str]:
+        """Names, in no order."""
+        return self._listing[0]
+
+    @property
+    def folders(self) -> list["Folder"]:
+        return self._listing[1]
+
+    def join(self, name: str) -> str:
+        return os.path.join(self.path, name)
+
+    def file(self, name: str) -> str | None:
+        """The path of the file with this name in any letter case."""
+        return next((self.join(own) for own in self.files if own.lower() == name), None)
+
+    def folder(self, name: str) -> "Folder | None":
+        return next((folder for folder in self.folders if fold(folder.name) == name), None)
+
+    @cached_property
+    def rasters(self) -> list[str]:
+        """The images directly in this folder. DICOM slices are one image, whose path is the folder's."""
+        names = [name for name in self.files if formats.is_raster(name)]
+        whole = [self.join(name) for name in sorted(names, key=natural) if not name.lower().endswith(_SLICES)]
+        if len(whole) < len(names) or (not names and self._holds_bare_dicom()):
+            return [self.path, *whole]
+        return whole
+
+    def _holds_bare_dicom(self) -> bool:
+        if not any(not os.path.splitext(name)[1][1:].isalpha() for name in self.files):
+            return False
+        from pixmill.formats.dicom import holds_dicom
+
+        return holds_dicom(self.path)
+
+    def walk(self) -> Iterator["Folder"]:
+        yield self
+        for folder in self.folders:
+            yield from folder.walk()
+
+    @cached_property
+    def all_rasters(self) -> list[str]:
+        """The images in this folder and below it."""
+        return [path for folder in self.walk() for path in folder.rasters]
+
+    @property
+    def filled(self) -> list["Folder"]:
+        """The subfolders with an image somewhere in them."""
+        return [folder for folder in self.folders if folder.all_rasters]
