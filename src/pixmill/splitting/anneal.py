@@ -50,8 +50,8 @@ def anneal(
     *,
     longest: int,
     heat: float,
-) -> None:
-    """Improve `owner` (each cell's part) and `homes` (each field's part) in place, with rectangles up to `longest`."""
+) -> float:
+    """Improve `owner` (each cell's part) and `homes` (each field's part) in place, and give the cost reached."""
     cells = np.flatnonzero(board.labels >= 0)
     classes, weights = board.labels.ravel()[cells], board.weights.ravel()[cells]
     counts = np.zeros((classes.max() + 1, len(shares) + 1))  # the last column is NOBODY's
@@ -67,7 +67,7 @@ def anneal(
     moves[:, :2], moves[:, 2:4] = moves[:, :2].clip(0, owner.shape[0]), moves[:, 2:4].clip(0, owner.shape[1])
     allowances = np.geomspace(heat, min(heat, 0.3 / weights.sum()), steps) * rng.exponential(size=steps)
     totals = counts.sum(axis=1)
-    _search(*board, owner, homes, counts, np.zeros_like(counts), totals, shares, train, moves, allowances)
+    return _search(*board, owner, homes, counts, np.zeros_like(counts), totals, shares, train, moves, allowances)
 
 
 def draw_evenly(classes: Array, size: int, rng: np.random.Generator) -> Array:
@@ -139,7 +139,7 @@ def _search(
     train: int,
     moves: Array,
     allowances: Array,
-) -> None:
+) -> float:
     height, width = labels.shape
     whole, nobody = fields.size > 0, len(shares)
     cost = _cost(counts, totals, shares, train)
@@ -172,3 +172,4 @@ def _search(
                     homes[field] = home
                     break
                 cost, counts, trial = new, trial, counts
+    return cost

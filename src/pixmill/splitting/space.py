@@ -7,9 +7,12 @@ import numpy as np
 from pixmill.raster import Array
 from pixmill.splitting import ground
 from pixmill.splitting.anneal import NOBODY, Board, anneal
+from pixmill.system import parallel_map
 
 CELLS = 200 * 200
 """A larger map is searched in square cells first, and then refined pixel by pixel."""
+ATTEMPTS = 2
+"""One search now and then settles on a poor layout. The count is fixed, so that the cores do not sway the result."""
 HEAT = 0.02
 """The cost that the search accepts readily at its start, as a share of the labelled pixels."""
 
@@ -20,12 +23,15 @@ def divide(labels: Array, shares: Array, train: int, gap: int, seed: int, whole_
     labelled = labels >= 0
     fields = ground.fields(labels) if whole_fields else np.zeros((0, 0), np.int32)
     board = Board(_renumbered(labels), labelled.astype(np.int32), fields, min(gap - 1, labels.size))
-    homes = np.full(fields.max(initial=0) + 1, max(train, 0), np.int16)
     cell = math.ceil(math.sqrt(labels.size / CELLS))
     coarse = board if cell == 1 else _coarsened(board, cell)
-    owner = np.full(coarse.labels.shape, max(train, 0), np.int16)
-    anneal(coarse, owner, homes, shares, train, rng, longest=max(2, *owner.shape), heat=HEAT)
 
+    def attempt(rng: np.random.Generator) -> tuple[float, Array, Array]:
+        owner = np.full(coarse.labels.shape, max(train, 0), np.int16)
+        homes = np.full(fields.max(initial=0) + 1, max(train, 0), np.int16)
+        return anneal(coarse, owner, homes, shares, train, rng, longest=max(2, *owner.shape), heat=HEAT), owner, homes
+
+    _, owner, homes = min(parallel_map(attempt, rng.spawn(ATTEMPTS)), key=lambda result: result[0])
     owner = np.ascontiguousarray(owner.repeat(cell, 0).repeat(cell, 1)[: labels.shape[0], : labels.shape[1]])
     owner[~labelled | (owner != homes[fields] if whole_fields else False)] = NOBODY
     if cell > 1:
