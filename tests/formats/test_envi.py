@@ -49,6 +49,7 @@ def test_either_file_of_a_pair_finds_the_other(write, tmp_path, names):
     (tmp_path / "a.png").write_bytes(b"a preview")
     for name in names:
         np.testing.assert_array_equal(pm.read(tmp_path / name).array, CUBE)
+        assert formats.files(str(tmp_path / name)) == [str(tmp_path / one) for one in names]
 
 
 def test_values_that_start_like_another_format_are_still_values(write, tmp_path):

@@ -73,6 +73,7 @@ def test_exif_orientation_is_applied_as_pillow_does(saved, kind, turn):
     assert array.flags.c_contiguous or kind == "TIFF"
     assert pm.read(path, exif=False).size == (40, 56)
     assert formats.probe(path) == (kind, turn)
+    assert formats.photo_shape(str(path)) == (None if kind == "TIFF" else expected.shape)
 
 
 @pytest.mark.parametrize("exif", [turned(0), turned(9), b"Exif\0\0II*\0\xff\xff\xff\x7f"])
@@ -168,6 +169,20 @@ def test_a_palette_gives_colours_in_photos_and_indices_in_masks(saved, kind, cou
     np.testing.assert_array_equal(pm.read_mask(path), ids)
     packed = formats.read_labels(str(path), colours=True).array[..., 0]
     np.testing.assert_array_equal(packed, colours[ids].astype(int) @ [0x10000, 0x100, 1])
+
+
+@pytest.mark.parametrize(
+    ("kind", "mode", "options"),
+    [
+        *(("PNG", mode, {}) for mode in ("1", "LA", "P", "RGBA")),
+        *((kind, "P", {"transparency": 0}) for kind in ("PNG", "GIF")),
+        *(("JPEG", mode, {}) for mode in ("L", "CMYK")),
+        *(("BMP", mode, {}) for mode in ("1", "P")),
+    ],
+)
+def test_the_header_foretells_the_shape(saved, kind, mode, options):
+    path = saved(encoded(Image.fromarray(picture()).convert(mode), kind, **options))
+    assert formats.photo_shape(str(path)) == pm.read(path).array.shape
 
 
 def test_gamma_and_colour_keys_change_no_value(saved):

@@ -120,6 +120,14 @@ def test_a_cut_stack_is_an_error_and_not_fewer_pages(path, options, share):
         pm.read(path, axes="CHW")
 
 
+def test_a_page_of_no_rows_is_an_error(path):
+    tifffile.imwrite(path, CUBE.astype(np.float32), planarconfig="contig", compression="zlib", **BARE)
+    with tifffile.TiffFile(path, mode="r+b") as file:
+        file.pages.first.tags["ImageLength"].overwrite(0)
+    with pytest.raises(pm.DataError):
+        pm.read(path)
+
+
 def test_a_huge_claim_is_refused_before_decoding(path):
     tifffile.imwrite(path, PLANES[0], compression="zlib", metadata=None)
     with tifffile.TiffFile(path, mode="r+b") as file:

@@ -40,6 +40,7 @@ def test_values_and_geometry_are_itks(tmp_path, suffix, channels, packed):
     assert raster.array.dtype == np.int16
     np.testing.assert_array_equal(raster.array, stored)
     assert_same_place(raster, placed())
+    assert sorted(formats.files(raster.path)) == sorted(map(str, tmp_path.iterdir()))
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,12 +11,24 @@ from pixmill.formats import bands as spectra
 from pixmill.formats import detect, geometry, jpeg, masks, matlab, npy, photo, png, volume
 from pixmill.formats import variable as named
 from pixmill.formats.detect import is_raster
+from pixmill.formats.headers import files, photo_shape, probe
 from pixmill.formats.limits import guarded
 from pixmill.formats.options import ReadOptions, Request
 from pixmill.formats.writing import write_volume
 from pixmill.raster import Array, Raster
 
-__all__ = ["is_raster", "probe", "read", "read_labels", "read_mask", "read_raster", "variables", "write_volume"]
+__all__ = [
+    "files",
+    "is_raster",
+    "photo_shape",
+    "probe",
+    "read",
+    "read_labels",
+    "read_mask",
+    "read_raster",
+    "variables",
+    "write_volume",
+]
 
 _MODULES = {"ENVI": "envi", "TIFF": "tiff", "NPY": "npy", "DICOM": "dicom", "IDX": "idx"}
 _STORES = {"MAT": matlab.store_v5, "MAT73": matlab.store_v73, "NPZ": npy.store}
@@ -91,27 +102,6 @@ def variables(path: str | os.PathLike[str]) -> dict[str, tuple[int, ...]]:
             return {}
         with _STORES[kind](path) as store:
             return dict(store.shapes)
-
-
-class Probe(NamedTuple):
-    format: str
-    """By content, such as JPEG, PNG, TIFF, ENVI, MAT, NIfTI or DICOM."""
-    orientation: int
-    """A photo's EXIF orientation: 1 is upright, and 5 to 8 exchange height and width."""
-
-
-def probe(path: str | os.PathLike[str]) -> Probe:
-    """What a file is, without decoding its pixels."""
-    path = os.fspath(path)
-    with guarded(path):
-        kind, data = detect.identify(path)
-        if kind == "JPEG":
-            return Probe(kind, jpeg.header(path, data)[3])
-        if kind == "PNG":
-            return Probe(kind, png.orientation(path, data))
-        if kind == "TIFF":
-            return Probe(kind, import_module(f"{__name__}.tiff").orientation(path))
-        return Probe(kind, photo.orientation(photo.parse(path, data, kind)) if kind in detect.PHOTOS else 1)
 
 
 def _read(path: str, request: Request, reduce: jpeg.Reduce | None = None) -> Raster:

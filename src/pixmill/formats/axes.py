@@ -23,6 +23,8 @@ def arrange(path: str, array: Array, axes: str) -> Array:
             "stored axis: H for rows, W for columns, C for bands and D for slices, such as 'CHW'.",
             "bad-option",
         )
+    if not array.size:
+        raise refuse(path, f"holds an empty array of shape {size_text(array.shape)}. Save it again.", "empty")
     if "C" not in axes:
         array, axes = array[..., None], axes + "C"
     return array.transpose([axes.index(letter) for letter in "DHWC" if letter in axes])

@@ -34,12 +34,12 @@ def _dicom_files(folder: str) -> Iterator[str]:
                 yield entry.path
 
 
-def _search(folder: str) -> list[str]:
+def search(folder: str) -> list[str]:
     """A folder's DICOM files or, where it has none, those below it: downloads nest by patient and study."""
     if files := list(_dicom_files(folder)):
         return files
     below = (e.path for e in os.scandir(folder) if e.is_dir(follow_symlinks=False) and not e.name.startswith("."))
-    return [file for inner in sorted(below) for file in _search(inner)]
+    return [file for inner in sorted(below) for file in search(inner)]
 
 
 def _header(path: str) -> "Dataset":
@@ -89,7 +89,7 @@ def read(path: str, request: Request) -> Raster:
     from pixmill.formats.dicom_stack import Slice, stack
 
     is_folder = os.path.isdir(path)
-    files = list(filter(_is_image, map(_header, _search(path) if is_folder else [path])))
+    files = list(filter(_is_image, map(_header, search(path) if is_folder else [path])))
     if not files:
         fix = "Give one image file, or open a dataset with pm.open." if is_folder else "Give a slice or a series."
         raise refuse(path, f"holds no DICOM image. {fix}", "no-image")

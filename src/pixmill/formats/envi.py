@@ -130,14 +130,18 @@ def _data_beside(header: str) -> str:
     return found[0]
 
 
+def pair(path: str) -> tuple[str, str]:
+    """A cube's header and data file, given either."""
+    header = None if path.lower().endswith(".hdr") else header_beside(path)
+    return (header, path) if header else (path, _data_beside(path))
+
+
 def read(path: str, request: Request) -> Raster:
-    """Read a cube, given its header or its data file."""
-    is_data = not path.lower().endswith(".hdr") and (beside := header_beside(path))
-    header = Header(str(beside) if is_data else path)
+    header_path, data = pair(path)
+    header = Header(header_path)
     sides = {"H": header.whole("lines", 1), "W": header.whole("samples", 1), "C": header.whole("bands", 1)}
     if (count := sides["C"]) > MAX_BANDS:
         raise refuse(header.path, f"claims {count:,} bands, over the limit of {MAX_BANDS:,}.", "too-large")
-    data = path if is_data else _data_beside(path)
     stored = header.axes(data, count)
     with guarded(data):
         array = _load(header, data, [sides[axis] for axis in stored])

@@ -59,7 +59,7 @@ def _load(path: str, head: bytes, variable: _Variable) -> Any:
     check_decoded(path, [variable.size], 1)
     source: Any = path
     if variable.packed:  # libdeflate is much quicker than SciPy's zlib
-        packed = np.fromfile(path, np.uint8, variable.packed[1], offset=variable.packed[0]).data
+        packed: Any = np.fromfile(path, np.uint8, variable.packed[1], offset=variable.packed[0])
         source = io.BytesIO(head + imagecodecs.deflate_decode(packed, out=variable.size + 8))  # it may be padded
     value = loadmat(source, appendmat=False, variable_names=[variable.name])[variable.name]
     if isinstance(value, np.ndarray):

@@ -20,23 +20,23 @@ _TYPES = {2: "u1", 4: "i2", 8: "i4", 16: "f4", 64: "f8", 256: "i1", 512: "u2", 7
 _COLOURS = {128: 3, 2304: 4}
 
 
-def _files(path: str) -> tuple[str, str]:
+def pair(path: str) -> tuple[str, str]:
     """The header's file and the voxels'. They differ in a .hdr + .img pair."""
-    if not (pair := re.fullmatch(r"(.*)\.(hdr|img)(\.gz)?", path, re.IGNORECASE)):
+    if not (match := re.fullmatch(r"(.*)\.(hdr|img)(\.gz)?", path, re.IGNORECASE)):
         return path, path
 
     def beside(suffix: str) -> str:
-        names = [f"{pair[1]}.{end}" for end in (suffix, suffix.upper(), f"{suffix}.gz")]
+        names = [f"{match[1]}.{end}" for end in (suffix, suffix.upper(), f"{suffix}.gz")]
         if not (found := next(filter(os.path.isfile, names), None)):
             raise refuse(path, f"is half of a pair, and {names[0]} is missing. Put it back.", "missing-file")
         return found
 
-    return (path, beside("img")) if pair[2].lower() == "hdr" else (beside("hdr"), path)
+    return (path, beside("img")) if match[2].lower() == "hdr" else (beside("hdr"), path)
 
 
 def voxels(path: str) -> Array:
     """(k, j, i, channels), with the slope and intercept applied. Axes past the third become channels."""
-    header_path, data_path = _files(path)
+    header_path, data_path = pair(path)
     head, gzipped = raw.first_bytes(header_path, _HEADER)
     check_length(header_path, len(head), _HEADER)
     order = "<" if head[0] else ">"

@@ -27,11 +27,23 @@ def parse(path: str, data: bytes, kind: str) -> "ImageFile":
     return picture
 
 
+def _mode(picture: "ImageFile") -> str:
+    if picture.mode == "P":
+        return "RGBA" if picture.has_transparency_data else "RGB"
+    return _PLAIN.get(picture.mode, picture.mode)
+
+
+def header(path: str, data: bytes, kind: str) -> tuple[int, int, int, int]:
+    """Stored height and width, channels once decoded, and EXIF orientation."""
+    from PIL import Image
+
+    picture = parse(path, data, kind)
+    return picture.height, picture.width, Image.getmodebands(_mode(picture)), _turn(picture)
+
+
 def pixels(picture: "ImageFile", ids: bool = False) -> Array:
     """(H, W, C) grey or RGB, with alpha where there is any. With `ids`, palette indices and bits stay as they are."""
-    mode = _PLAIN.get(picture.mode, picture.mode)
-    if picture.mode == "P" and not ids:
-        mode = "RGBA" if picture.has_transparency_data else "RGB"
+    mode = "P" if ids and picture.mode == "P" else _mode(picture)
     array = np.array(picture if mode == picture.mode else picture.convert(mode))
     if picture.mode == "1" and ids:
         array >>= 7
@@ -47,7 +59,7 @@ def from_inks(light: Array, top: int) -> Array:
     return rgb
 
 
-def orientation(picture: "ImageFile") -> int:
+def _turn(picture: "ImageFile") -> int:
     return exif.orientation(picture.info.get("exif", b""))
 
 
@@ -58,4 +70,4 @@ def read(path: str, data: bytes, kind: str, request: Request) -> Raster:
     if request.labels and kind == "PPM" and picture.tile[0][0] != "raw":  # Pillow would stretch the ids
         raise refuse(path, "is a PNM file that is not plain 8 or 16 bit. Save masks as PNG.", "unsupported")
     array = pixels(picture, ids=request.labels and not request.colours)
-    return Raster(exif.upright(array, orientation(picture) if request.options.exif else 1), path)
+    return Raster(exif.upright(array, _turn(picture) if request.options.exif else 1), path)

@@ -46,8 +46,12 @@ def _chunks(path: str, data: bytes) -> _Chunks:
     raise damaged(path, "it ends before its last chunk")
 
 
-def orientation(path: str, data: bytes) -> int:
-    return _chunks(path, data).turn
+def header(path: str, data: bytes) -> tuple[int, int, int, int]:
+    """Stored height and width, channels once decoded, and EXIF orientation."""
+    chunks = _chunks(path, data)
+    width, height, kind = struct.unpack_from(">IIxB", data, 16)
+    clear = any(chunk[4:8] == b"tRNS" for chunk in chunks.palette)
+    return height, width, 3 + clear if kind == _PALETTE else _CHANNELS[kind], chunks.turn
 
 
 def read(path: str, data: bytes, request: Request) -> Raster:
@@ -72,8 +76,8 @@ def read(path: str, data: bytes, request: Request) -> Raster:
 
 def _libpng(data: bytes, chunks: _Chunks, kind: int) -> Array:
     """Decode only the chunks that hold pixels, so that colour profiles and colour keys neither warn nor alter them."""
-    header = data[12:25] + bytes([kind]) + data[26:29]
-    start = data[:12] + header + zlib.crc32(header).to_bytes(4)
+    fields = data[12:25] + bytes([kind]) + data[26:29]
+    start = data[:12] + fields + zlib.crc32(fields).to_bytes(4)
     palette = chunks.palette if kind == _PALETTE else []
     return np.asarray(imagecodecs.png_decode(b"".join([start, *palette, *chunks.pixels, b"\0\0\0\0IEND\xaeB`\x82"])))
 

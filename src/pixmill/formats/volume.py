@@ -70,15 +70,27 @@ def _voxels(path: str, reader: Any) -> Array:
     return np.moveaxis(array.reshape(shape), 0, -2).reshape(depth, height, width, -1)
 
 
+def data_files(path: str) -> list[str]:
+    """The files that a detached header points to. For a list or a pattern, that is any file beside it."""
+    if not (named := _DATA_FILE.search(_header(path))) or named[1].upper() == b"LOCAL":
+        return []
+    folder = os.path.dirname(path)
+    if os.path.isfile(source := os.path.join(folder, os.fsdecode(named[1]))):
+        return [source]
+    return sorted(entry.path for entry in os.scandir(folder or ".") if entry.is_file())
+
+
+def _header(path: str) -> bytes:
+    """The header's text; nothing where it is unusually long."""
+    match = _HEADER.match(raw.first_bytes(path, _USUAL_HEADER_BYTES)[0])
+    return match[0] if match and match.end() < _USUAL_HEADER_BYTES else b""
+
+
 def _inflated(path: str, dtype: np.dtype[Any], count: int) -> Array | None:
     """The voxels, where they are one deflated stream. ITK would pass over a wrong checksum, and is slower."""
-    header = _HEADER.match(raw.first_bytes(path, _USUAL_HEADER_BYTES)[0])
-    if not header or header.end() == _USUAL_HEADER_BYTES or not _DEFLATED.search(header[0]) or _SKIPS.search(header[0]):
+    header, sources = _header(path), data_files(path)
+    if not _DEFLATED.search(header) or _SKIPS.search(header) or len(sources) > 1 or path in sources:
         return None
-    source, start = path, header.end()
-    if (named := _DATA_FILE.search(header[0])) and named[1].upper() != b"LOCAL":
-        source, start = os.path.join(os.path.dirname(path), os.fsdecode(named[1])), 0
-    if not os.path.isfile(source):  # a list or a pattern of files
-        return None
-    order: Literal["<", ">"] = ">" if _BIG_ENDIAN.search(header[0]) else "<"
+    source, start = (sources[0], 0) if sources else (path, len(header))
+    order: Literal["<", ">"] = ">" if _BIG_ENDIAN.search(header) else "<"
     return raw.inflate(source, count * dtype.itemsize, start).view(dtype.newbyteorder(order))
