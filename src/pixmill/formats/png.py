@@ -50,7 +50,7 @@ def header(path: str, data: bytes) -> tuple[int, int, int, int]:
     """Stored height and width, channels once decoded, and EXIF orientation."""
     chunks = _chunks(path, data)
     width, height, kind = struct.unpack_from(">IIxB", data, 16)
-    clear = any(chunk[4:8] == b"tRNS" for chunk in chunks.palette)
+    clear = any(bytes(chunk[4:8]) == b"tRNS" for chunk in chunks.palette)
     return height, width, 3 + clear if kind == _PALETTE else _CHANNELS[kind], chunks.turn
 
 

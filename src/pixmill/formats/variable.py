@@ -65,10 +65,14 @@ def _fold(store: Store, name: str, sides: Shape | None) -> Shape | None:
     return sides if store.matlab and fits else None
 
 
+def _rank(shape: Shape) -> int:
+    return sum(side > 1 for side in shape)
+
+
 def _choose(path: str, store: Store, folds: Mapping[str, Shape], request: Request) -> str:
     """An image is a cube if there is one, and labels are flat if they can be. The pair's size narrows the choice."""
-    arrays = {name: shape for name, shape in store.shapes.items() if sum(side > 1 for side in shape) > 1 and all(shape)}
-    cubes = [name for name, shape in arrays.items() if math.prod(shape[2:]) > 1 or name in folds]
+    arrays = {name: shape for name, shape in store.shapes.items() if _rank(shape) > 1 and all(shape)}
+    cubes = [name for name, shape in arrays.items() if _rank(shape) > 2 or name in folds]
     flat = [name for name in arrays if name not in cubes]
     if request.labels:
         columns = [name for name in folds if name not in arrays and math.prod(store.shapes[name]) > 1]

@@ -17,7 +17,7 @@ def write_lossless(stem: Path, raster: Raster) -> Path:
     if raster.origin is not None or (raster.spacing is not None and len(raster.size) == 3):
         write_volume(path := Path(f"{stem}.nrrd"), array, raster)
     elif _fits_png(raster):
-        (path := Path(f"{stem}.png")).write_bytes(imagecodecs.png_encode(np.ascontiguousarray(array)))
+        (path := Path(f"{stem}.png")).write_bytes(imagecodecs.png_encode(array.copy()))  # it wants exactly C strides
     else:
         from pixmill.formats import tiff
 

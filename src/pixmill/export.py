@@ -1,0 +1,124 @@
+"""Writing a dataset as plain, lossless files that any tool reads and `pm.open` gives back."""
+
+import csv
+import os
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from pixmill.dataset import Dataset
+from pixmill.formats.writing import write_lossless
+from pixmill.output import atomic
+from pixmill.system import parallel_map
+
+_EVERYTHING = "all"
+_LONGEST_NAME = 60
+"""Characters; at four bytes each, a name stays under the 255 bytes that file systems allow."""
+
+
+def export(
+    data: Dataset,
+    out: str | os.PathLike[str],
+    force: bool = False,
+    progress: Callable[[float, float], None] | None = None,
+) -> None:
+    """Write `<split>/<class>/<name>.png` with a `<split>.txt` of `path id` lines, and `classes.txt`.
+
+    With masks, the folders are `images` and `masks` and the lines are `image mask`. What PNG cannot hold goes into
+    TIFF or NRRD. Items are written as samples show them: upright, without bad bands, with train ids.
+    """
+    _check_exportable(data)
+    lists = _lists(data)
+    homes = {index: name for name, indices in reversed(lists.items()) for index in indices}
+    folders, stems = list(_distinct(data.classes)), list(_distinct(_stems(data)))
+    with atomic(out, force, _inputs(data)) as root:
+
+        def write(index: int) -> list[str]:
+            home = root if homes[index] == _EVERYTHING else root / homes[index]
+            return [path.relative_to(root).as_posix() for path in _write_item(data, index, home, folders, stems[index])]
+
+        files = []
+        for paths in parallel_map(write, range(len(data))):
+            files.append(paths)
+            if progress:
+                progress(len(files), len(data))
+        _write_lists(data, root, lists, files)
+
+
+def _check_exportable(data: Dataset) -> None:
+    if not len(data):
+        raise ValueError("The dataset has no items to export.")
+    if data.has_masks and (data.raster(0).is_cube or any(p.regions is not None for p in (data, *data.splits.values()))):
+        raise ValueError(
+            "A scene is one raster with a label map, so it has no class folders to export. To keep its split, use "
+            "pixmill split --out splits.json; to get its pixels as a table, use data.to_arrays()."
+        )
+
+
+def _inputs(data: Dataset) -> set[str]:
+    """What the output must never replace: the folders that the dataset's files lie in."""
+    catalog, rows = data.catalog, data.rows.tolist()
+    files = filter(None, (*map(catalog.path, rows), *map(catalog.mask_path, rows)))
+    return {*map(os.path.dirname, files), *filter(None, (catalog.source, catalog.arguments.get("labels")))}
+
+
+def _lists(data: Dataset) -> dict[str, list[int]]:
+    """Each list file's items. Where the splits leave some out, one more list has them all."""
+    index_of = {row: index for index, row in enumerate(data.rows.tolist())}
+    parts = zip(_distinct(data.splits), data.splits.values(), strict=True)
+    lists = {name: [index_of[row] for row in part.rows.tolist()] for name, part in parts}
+    if len({index for indices in lists.values() for index in indices}) < len(data):
+        lists[_EVERYTHING] = list(range(len(data)))
+    return lists
+
+
+def _stems(data: Dataset) -> Iterator[str]:
+    digits = len(str(len(data) - 1))
+    for index, row in enumerate(data.rows.tolist()):
+        path = data.catalog.path(row)
+        yield f"{index:0{digits}}" if path is None else Path(path.removesuffix(".gz")).stem
+
+
+def _distinct(names: Iterable[str]) -> Iterator[str]:
+    """Names that are safe in a path and in a list file, and differ even where a file system ignores case."""
+    taken: set[str] = set()
+    for index, name in enumerate(names):
+        name = re.sub(r"[^\w.+-]+", "_", unicodedata.normalize("NFC", name))[:_LONGEST_NAME].strip("._") or "_"
+        while name.casefold() in taken:
+            name += f"_{index}"
+        taken.add(name.casefold())
+        yield name
+
+
+def _write_item(data: Dataset, index: int, home: Path, folders: list[str], stem: str) -> list[Path]:
+    raster = data.raster(index)
+    pixels, wavelengths = data.pixels(raster), raster.wavelengths
+    if wavelengths is not None and data.catalog.bands is not None:
+        wavelengths = wavelengths[data.catalog.bands]
+    image = replace(raster, stored=pixels, wavelengths=None if data.catalog.projection else wavelengths)
+    if data.has_masks:
+        mask = data.mask(index, raster)[..., None]
+        rasters = {"images": image, "masks": replace(raster, stored=mask, wavelengths=None, nodata=None)}
+    else:
+        rasters = {folders[data.ids[index]] if data.ids[index] >= 0 else "images": image}
+    for folder in rasters:
+        (home / folder).mkdir(parents=True, exist_ok=True)
+    return [write_lossless(home / folder / stem, one) for folder, one in rasters.items()]
+
+
+def _write_lists(data: Dataset, root: Path, lists: dict[str, list[int]], files: list[list[str]]) -> None:
+    def write(name: str, lines: Iterable[str]) -> None:
+        (root / name).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+
+    labelled = not data.has_masks and bool(np.any(data.ids >= 0))
+    for name, indices in lists.items():
+        write(f"{name}.txt", (f"{files[i][0]} {data.ids[i]}" if labelled else " ".join(files[i]) for i in indices))
+    if data.classes:
+        write("classes.txt", (" ".join(name.split()) for name in data.classes))
+    if data.groups is not None:  # without them, a later split of the export would leak
+        with open(root / "groups.csv", "w", encoding="utf-8", newline="") as file:
+            csv.writer(file).writerows([("image", "group"), *zip((f[0] for f in files), data.groups, strict=True)])
