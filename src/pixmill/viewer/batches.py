@@ -1,0 +1,122 @@
+"""The batches view: real Loader batches, as pictures."""
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from pixmill import pictures
+from pixmill.dataset import Dataset
+from pixmill.errors import size_text
+from pixmill.loader import Loader
+from pixmill.raster import Array, Raster
+from pixmill.sampling import Patches, Pixels
+from pixmill.transforms import CenterCrop, Flip, RandomResizedCrop, RandomScale, Resize, Rotate
+from pixmill.viewer import drawing
+from pixmill.viewer.jobs import Job, Progress
+from pixmill.viewer.opened import Opened, Recent
+from pixmill.viewer.query import Json, Query
+
+if TYPE_CHECKING:
+    from pixmill.training.run import Spec
+
+_BATCH = 24
+_SIDE = 320
+_SMALL = 64  # pictures up to this size are digits and the like, which a crop or a flip would ruin
+
+
+class Pipeline(NamedTuple):
+    sample: Pixels | Patches | None
+    transforms: list[Any]
+
+
+def typical(data: Dataset, image: Raster, training: bool) -> Pipeline:
+    """A usual pipeline for data like `image`."""
+    volume = len(image.size) == 3
+    if image.is_cube and data.catalog.ids is None:
+        side = (min(data.patch or 11, 11) - 1) | 1
+        return Pipeline(Pixels(side, unlabelled=not data.has_masks), [Flip("xy")] if training else [])
+    if data.has_masks:
+        size = tuple(min(side, 64 if volume else 256) for side in image.size)
+        changes = [Rotate(15)] if volume else [RandomScale(0.75, 1.5), Flip()]
+        return Pipeline(_patches(data, size), changes if training else [])
+    if volume or max(image.size) <= _SMALL:
+        resize = Resize(tuple(min(side, _SMALL) for side in image.size))
+        return Pipeline(None, [resize, Rotate(10)] if training else [resize])
+    return Pipeline(None, [RandomResizedCrop(224), Flip()] if training else [Resize(224), CenterCrop(224)])
+
+
+def of_run(data: Dataset, spec: "Spec", training: bool) -> Pipeline:
+    """The pipeline that a run was fed through."""
+    transforms = spec.preparation(training)
+    if spec.task == "scene":
+        return Pipeline(Pixels(spec.size[0], unlabelled=not data.has_masks), transforms)
+    return Pipeline(_patches(data, tuple(spec.size)) if spec.task == "segmentation" else None, transforms)
+
+
+def _patches(data: Dataset, size: tuple[int, ...]) -> Patches:
+    return Patches(size, per_item=-(-_BATCH // len(data)))
+
+
+class Batches:
+    def __init__(self, opened: Opened, spec: "Spec | None") -> None:
+        self._opened = opened
+        self._spec = spec
+        self._stats: dict[Dataset, Any] = {}
+        self._jobs = Recent(lambda key: Job("Drawing a batch", partial(self._draw, *key)), 4)
+
+    def batch(self, query: Query) -> Json:
+        return self._jobs((self._opened.part(query), query.index("draw", 2**31))).result()
+
+    def _loader(self, part: Dataset, seed: int) -> tuple[Loader, Dataset, Pipeline]:
+        data, training = part, part.name in (None, "train")
+        if self._spec is None:
+            pipeline = typical(data, self._opened.raster(self._opened.first[0]), training)
+            normalize = self._stats.get(part, "auto")
+        else:
+            from pixmill.training.matching import matched
+
+            data = matched(part, self._spec)
+            pipeline, normalize = of_run(data, self._spec, training), (self._spec.mean, self._spec.std)
+        settings: Json = {"shuffle": True, "cache": False, "on_error": "skip", "output": "numpy", "info": True}
+        loader = Loader(data, *pipeline, batch_size=_BATCH, seed=seed, normalize=normalize, **settings)
+        self._stats[part] = loader.stats
+        return loader, data, pipeline
+
+    def _draw(self, part: Dataset, seed: int, _: Progress) -> Json:
+        loader, data, pipeline = self._loader(part, seed)
+        x, y, info = next(iter(loader))
+        facts = {
+            "x": f"{size_text(x.shape)}, {x.dtype}",
+            "y": f"{size_text(y.shape)}, {y.dtype}",
+            "Mean": f"{x.mean():.2f}",
+            "Deviation": f"{x.std():.2f}",
+            "Range": f"{x.min():.2f} to {x.max():.2f}",
+        }
+        if loader.skipped:
+            facts["Bad files skipped"] = str(len(loader.skipped))
+        samples = []
+        mean, std = loader.stats
+        for rgb, target, index in zip(self._pictures(data, x, mean, std), y, info.index, strict=True):
+            sample = {"name": self._opened.title(int(data.rows[index])), "picture": pictures.data_url(rgb)}
+            if target.ndim == 0:
+                sample |= drawing.label(int(target), data.labels)
+            elif data.has_masks:
+                sample["mask"] = pictures.data_url(self._opened.tint(target, _SIDE, data.labels))
+            samples.append(sample)
+        steps = [repr(step) for step in (pipeline.sample, *pipeline.transforms) if step is not None]
+        about = "A usual pipeline for such data. With --model, it is the run's own." if self._spec is None else ""
+        return {"facts": facts, "steps": steps, "about": about, "samples": samples}
+
+    def _pictures(self, data: Dataset, x: Array, mean: Array, std: Array) -> list[Array]:
+        """The samples with their normalisation undone, all under one stretch so that they can be compared."""
+        first = self._opened.raster(self._opened.first[0])
+        values = np.moveaxis(x[:, :, x.shape[2] // 2] if x.ndim == 5 else x, 1, -1) * std + mean
+        if first.stored.dtype == np.uint8 and self._opened.first[1] == "photo":
+            values = (values * 255).round().clip(0, 255).astype(np.uint8)
+        strip = Raster(np.concatenate(values))
+        if first.wavelengths is not None and data.catalog.projection is None:
+            kept = slice(None) if data.catalog.bands is None else data.catalog.bands
+            strip = replace(strip, wavelengths=first.wavelengths[kept])
+        return [pictures.shrink(rgb, _SIDE) for rgb in np.split(pictures.to_rgb(strip), len(x))]
