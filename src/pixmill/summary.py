@@ -12,6 +12,7 @@ from pixmill import formats
 from pixmill.dataset import Dataset
 from pixmill.errors import DataError, size_text
 from pixmill.formats import masks
+from pixmill.formats.bands import row_step
 from pixmill.formats.dicom import holds_dicom
 from pixmill.formats.options import ReadOptions
 from pixmill.labels import count_ids, listing
@@ -22,8 +23,7 @@ Summary = dict[str, Any]
 Progress = Callable[[float, float], None] | None
 
 _SAMPLED_ITEMS = 64
-_SAMPLED_VALUES = 2**27
-"""A dataset's shapes and range come from this many items, and a mapped cube's range from this many values."""
+"""A dataset's shapes and range come from this many items."""
 _MOST_IDS = 64
 _SHEETS = (".csv", ".tsv", ".xlsx")
 _LISTS = (".json", ".txt", ".lst")
@@ -80,7 +80,7 @@ def _image(raster: Raster, kept: Array | None) -> Summary:
 def _range(raster: Raster, bands: Array | None) -> tuple[list[float] | None, bool]:
     """The lowest and highest value in some bands, without no-data, and whether only some rows were looked at."""
     stored, ends = raster.stored, []
-    step = -(-stored.size // _SAMPLED_VALUES) if raster.mapped else 1
+    step = row_step(raster)
     rows = stored[::step]
     for block in np.array_split(rows, min(len(rows), -(-rows.size // 2**22))):
         values = block if bands is None else block[..., bands]

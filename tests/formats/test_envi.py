@@ -113,6 +113,21 @@ def test_listed_and_empty_bands_are_bad_but_stay_in_the_array(write, gone):
     np.testing.assert_array_equal(raster.array, cube)
 
 
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [("-3.40282e+38", -3.4028235e38), ("-3.4e38", -3.4e38), ("-1.79e308", -3.4028235e38), ("-0.1", -0.1)],
+)
+def test_a_rounded_no_data_value_still_matches(write, text, value):
+    cube = CUBE.astype("<f4")
+    cube[1, 2] = value
+    assert pm.read(write(cube, extra=f"data ignore value = {text}")).nodata == float(cube[1, 2, 0])
+
+
+def test_a_dataset_needs_a_good_band(write):
+    with pytest.raises(pm.DataError, match="no band left"):
+        formats.read_raster(str(write(extra="bbl = {0, 0, 0, 0, 0, 0}")), ReadOptions())
+
+
 def test_a_tile_without_data_condemns_no_band(write):
     assert pm.read(write(0 * CUBE, extra="data ignore value = 0\n")).good_bands is None
 

@@ -39,8 +39,8 @@ def chunk(name, body):
     return struct.pack(">I", len(body)) + name + body + struct.pack(">I", zlib.crc32(name + body))
 
 
-def png_bytes(width, height, depth, kind, rows, extra=b""):
-    header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, depth, kind, 0, 0, 0))
+def png_bytes(width, height, depth, kind, rows, extra=b"", interlaced=0):
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, depth, kind, 0, 0, interlaced))
     return b"\x89PNG\r\n\x1a\n" + header + extra + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
 
 
@@ -140,6 +140,14 @@ def test_the_quick_png_path_equals_pillow_under_every_filter(saved, monkeypatch,
     path = saved(png_bytes(97, 300, 8, kind, rows.tobytes()))
     monkeypatch.delattr(png, "_libpng")
     np.testing.assert_array_equal(pm.read(path).array, np.atleast_3d(Image.open(path)))
+
+
+def test_an_interlaced_png_reads_without_a_notice(saved, caplog):
+    stored = noise(9, 11, 3)
+    passes = [(0, 0, 8, 8), (0, 4, 8, 8), (4, 0, 8, 4), (0, 2, 4, 4), (2, 0, 4, 2), (0, 1, 2, 2), (1, 0, 2, 1)]
+    rows = b"".join(b"\0" + row.tobytes() for y, x, down, across in passes for row in stored[y::down, x::across])
+    np.testing.assert_array_equal(pm.read(saved(png_bytes(11, 9, 8, 2, rows, interlaced=1))).array, stored)
+    assert not caplog.records
 
 
 def test_a_png_with_a_changed_byte_is_an_error(saved):

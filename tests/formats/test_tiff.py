@@ -64,6 +64,12 @@ def test_a_stacks_spacing_is_in_millimetres(path):
     assert pm.read(path).spacing == pytest.approx((0.003, 0.00025, 0.0005))
 
 
+def test_labels_overrule_colour_planes_only_as_a_volume(path):
+    tifffile.imwrite(path, PLANES[:3], photometric="rgb", planarconfig="separate")
+    assert formats.read_raster(path, ReadOptions(), grid=(3, 20, 36)).size == (3, 20, 36)
+    assert formats.read_raster(path, ReadOptions(), grid=(36, 20)).size == (20, 36)
+
+
 def test_overviews_and_masks_are_not_the_image(path):
     with tifffile.TiffWriter(path) as file:
         file.write(CUBE, planarconfig="contig", **BARE)

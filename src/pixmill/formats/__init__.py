@@ -121,4 +121,6 @@ def _read(path: str, request: Request, reduce: jpeg.Reduce | None = None) -> Ras
             raster = import_module(f"{__name__}.{_MODULES[kind]}").read(path, request)
         else:
             raster = volume.read(path, kind)
-    return replace(raster, stored=raster.stored.view(np.uint8)) if raster.stored.dtype == bool else raster
+    if raster.stored.dtype == bool:
+        return replace(raster, stored=raster.stored.view(np.uint8))
+    return spectra.exact_nodata(raster)

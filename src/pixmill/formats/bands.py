@@ -44,6 +44,23 @@ def nanometres(values: Array, unit: str) -> Array | None:
     return None
 
 
+def exact_nodata(raster: Raster) -> Raster:
+    """The raster with its no-data value as its pixels hold it: headers write it in decimal, often rounded."""
+    stored, nodata = raster.stored, raster.nodata
+    if nodata is None or stored.dtype.kind != "f" or not np.isfinite(nodata):
+        return raster
+    largest = float(np.finfo(stored.dtype).max)
+    extreme = largest if nodata > 0 else -largest
+    if abs(nodata) >= largest or (abs(nodata) > 0.999 * largest and (stored[:: row_step(raster)] == extreme).any()):
+        nodata = extreme
+    return replace(raster, nodata=float(stored.dtype.type(nodata)))
+
+
+def row_step(raster: Raster) -> int:
+    """The step between the rows that stand for a raster: 1, unless it is mapped and huge."""
+    return raster.stored.size // _SAMPLED_VALUES if raster.mapped and raster.stored.size > _SCANNED_WHOLE else 1
+
+
 def annotate(raster: Raster, options: ReadOptions) -> Raster:
     """Add the user's wavelengths, and mark the bands that hold no data as bad."""
     if options.wavelengths is not None:
@@ -64,7 +81,7 @@ def annotate(raster: Raster, options: ReadOptions) -> Raster:
 def _empty(raster: Raster, suspects: Array) -> Array:
     """Those of some bands that hold only no-data. Most cubes are cleared by one pixel."""
     stored, rows = raster.stored, len(raster.stored)
-    step = stored.size // _SAMPLED_VALUES if raster.mapped and stored.size > _SCANNED_WHOLE else 1
+    step = row_step(raster)
     block = max(1, 2**22 // stored[0].size) if step == 1 else 1
     boxes = [(slice(row, row + block),) for row in range(min(step, rows) // 2, rows, step * block)]
     for box in (tuple(slice(side // 2, side // 2 + 1) for side in raster.size), *boxes):
@@ -97,14 +114,14 @@ def chosen(raster: Raster, options: ReadOptions) -> Array | None:
 
 def mark(raster: Raster, options: ReadOptions) -> Raster:
     """The raster with all its bands, but with only the chosen ones good: a mapped cube stays mapped."""
-    if (bands := chosen(raster, options)) is None:
-        return raster
-    good = np.zeros(raster.channels, bool)
-    good[bands] = True if raster.good_bands is None else raster.good_bands[bands]
-    if not good.any():
-        problem = "marks every chosen band as bad or holds no data in it. Choose other bands."
-        raise refuse(str(raster.path), problem, "bad-option")
-    return replace(raster, good_bands=good)
+    if (bands := chosen(raster, options)) is not None:
+        good = np.zeros(raster.channels, bool)
+        good[bands] = True if raster.good_bands is None else raster.good_bands[bands]
+        raster = replace(raster, good_bands=good)
+    if raster.good_bands is not None and not raster.good_bands.any():
+        problem = "has no band left: each chosen one is marked bad or holds no data."
+        raise refuse(str(raster.path), f"{problem} Choose other bands, or correct its bad-band list.", "bad-option")
+    return raster
 
 
 def select(raster: Raster, options: ReadOptions) -> Raster:

@@ -1,5 +1,6 @@
 """PNG, at every depth, with palette indices for masks."""
 
+import logging
 import struct
 import sys
 import zlib
@@ -17,6 +18,9 @@ _GREY, _PALETTE = 0, 3
 _CHANNELS = {0: 1, 2: 3, 4: 2, 6: 4}
 _PIXELS_AT = 33
 """The signature and the header chunk come before this."""
+
+# libpng remarks on every interlaced file that imagecodecs left this to it, and then decodes the file correctly.
+logging.getLogger("imagecodecs").addFilter(lambda record: "Interlace handling" not in record.getMessage())
 
 
 @dataclass(frozen=True)

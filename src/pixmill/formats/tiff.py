@@ -103,12 +103,11 @@ def _arranged(path: str, array: Array, letters: str, request: Request) -> Array:
     if named.count("?") == 1 and ("C" in named) != ("D" in named):
         named = named.replace("?", "D" if "C" in named else "C")
     settled = "?" not in named and len(set(named)) == len(named)
-    if settled and (request.labels or not given):
-        pixels = axes.arrange(path, array, named)
-        # tifffile saves any three or four planes as the colours of one picture, which the pair's size shows up.
-        if request.grid in (None, pixels.shape[:-1]) or not axes.fitting(array.shape, request.grid):
-            return pixels
-    if given or request.labels or (axes.fitting(array.shape, request.grid) and len(set(array.shape)) > 1):
+    # tifffile saves any three or four slices as the colours of one picture, which a volume's size shows up.
+    if settled and (request.labels or not given) and not (request.grid == array.shape and array.ndim == 3):
+        return axes.arrange(path, array, named)
+    fits = axes.fitting(array.shape, request.grid)
+    if given or request.labels or fits == ["DHW"] or (fits not in ([], ["CWH"]) and len(set(array.shape)) > 1):
         return axes.settle(path, array, request)
     raise refuse(
         path,
