@@ -1,6 +1,7 @@
 """Every item of an opened dataset and how to read it. A dataset's splits all share one catalog."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import copy
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,14 +13,16 @@ from pixmill import formats
 from pixmill.errors import DataError, log, size_text
 from pixmill.formats.bands import chosen
 from pixmill.formats.options import ReadOptions
+from pixmill.inference import Masks, infer
 from pixmill.labels import Labels, count_ids, listing
-from pixmill.legend import Legend, Masks, Rules
+from pixmill.legend import Legend, Rules
 from pixmill.projection import Projection
 from pixmill.raster import Array, Raster
 from pixmill.system import parallel_map
 
 _AXES_UNSTATED = (".mat", ".npy", ".npz", ".tif", ".tiff")
 _SAMPLED_ITEMS = 16
+_MOST_REMEMBERED_IDS = 1024
 
 
 class Scan(NamedTuple):
@@ -53,8 +56,8 @@ class Catalog:
     """The options that `open` was given with it."""
     problems: tuple[DataError, ...] = ()
     """What the layout found wrong and left out. `open` raises the first; `check` reports them all."""
-    legend: Legend | None = None
-    """What the layout says that stored ids mean. Without it, the ids in the files decide."""
+    legend: Legend | list[str] | None = None
+    """What the layout says that stored ids mean, or just the masks' class names. Without it, the ids decide."""
     rules: Rules = field(default_factory=Rules)
     labels_key: str | None = None
     """The masks' variable in a .mat or .npz file."""
@@ -85,22 +88,23 @@ class Catalog:
         """Whether masks are colour-coded."""
         if self.known_labels is not None:
             return self.known_labels.colours
-        return self.rules.colours or (self.legend is not None and self.legend.colours)
+        return self.rules.colours or (isinstance(self.legend, Legend) and self.legend.colours)
 
     def raster(self, row: int, reduce: Callable[[int, int], int] | None = None) -> Raster:
         """The image with all its stored bands. `reduce` is as in `formats.read_raster`."""
-        raster = self._read(row, reduce)
-        if len(self) > 1 and (first := self._first) is not None and (difference := _difference(raster, first)):
+        raster = self.read(row, reduce)
+        if len(self) > 1 and (first := self._first) is not None and (apart := difference(raster, first)):
             names = [self.name(row), first.path or "the first item"]
             raise DataError(
-                f"{names[0]} has {difference[0]}, but {names[1]} has {difference[1]}. The items of a dataset must "
+                f"{names[0]} has {apart[0]}, but {names[1]} has {apart[1]}. The items of a dataset must "
                 "have the same bands: open them separately, or resample them to the same ones.",
                 "band-mismatch",
                 names[:1],
             )
         return raster
 
-    def _read(self, row: int, reduce: Callable[[int, int], int] | None = None) -> Raster:
+    def read(self, row: int, reduce: Callable[[int, int], int] | None = None) -> Raster:
+        """`raster`, without comparing its bands with the other items'."""
         image = self.images[row]
         if not isinstance(image, str):
             return image if isinstance(image, Raster) else Raster(image)
@@ -113,7 +117,7 @@ class Catalog:
     def _readable(self, rows: Sequence[int]) -> Iterator[Raster]:
         for row in rows:
             try:
-                yield self._read(row)
+                yield self.read(row)
             except DataError:  # it is reported when that item is read
                 continue
 
@@ -153,7 +157,15 @@ class Catalog:
 
     def stored_mask(self, row: int, like: Raster | None = None) -> Array:
         """The mask's stored ids: on the grid of `like`, and checked against it, where that is given."""
-        mask = self._read_mask(row, like).array[..., 0]
+        return self._checked(row, self._read_mask(row, like), like)
+
+    def inspect_mask(self, row: int, like: Raster | None = None) -> tuple[Array, Scan]:
+        """`stored_mask` and `scan` from one reading."""
+        mask = self._read_mask(row, like)
+        return self._checked(row, mask, like), self._scans.get(row) or self._remember(row, mask)
+
+    def _checked(self, row: int, labels: Raster, like: Raster | None) -> Array:
+        mask = labels.array[..., 0]
         if like is not None and mask.shape != (size := like.full_size or like.size):
             fix = "Redraw or resave the mask at its image's size."
             if mask.shape == size[::-1] and len(size) == 2:
@@ -172,10 +184,13 @@ class Catalog:
 
     def scan(self, row: int) -> Scan:
         """A mask's ids and their counts. The mask is read for this once, and its image is not."""
-        if row not in self._scans:
-            mask = self._read_mask(row, None)
-            self._scans[row] = Scan(*count_ids(mask.array), mask.size, mask.class_names)
-        return self._scans[row]
+        return self._scans.get(row) or self._remember(row, self._read_mask(row, None))
+
+    def _remember(self, row: int, mask: Raster) -> Scan:
+        scan = Scan(*count_ids(mask.array), mask.size, mask.class_names)
+        if len(scan.ids) <= _MOST_REMEMBERED_IDS:  # a smoothed colour mask has thousands
+            self._scans[row] = scan
+        return scan
 
     def _ids_of_masks(self) -> Iterator[list[int]]:
         def scan(row: int) -> list[int] | DataError:
@@ -214,38 +229,41 @@ class Catalog:
         """The label table. Where neither the layout nor the user gives it, the masks are scanned once."""
         if self.known_labels is not None:
             return self.known_labels
-        return self._labels(self._ids_of_masks)
 
-    def labels_for(self, found: Iterable[int]) -> Labels:
-        """The label table, for a caller who has read the masks and found these ids in them."""
-        return self.known_labels or self._labels(lambda: [list(found)])
-
-    def _labels(self, ids: Callable[[], Iterable[Sequence[int]]]) -> Labels:
         rules = replace(self.rules, source=self.source or "The dataset")
-        if self.legend is not None:
+        if isinstance(self.legend, Legend):
             return rules.labels(self.legend)
         if self.masks is not None:
-            return rules.labels(Masks(ids, self._are_cubes, self._names_in_masks))
+            masks = Masks(self._ids_of_masks, self._are_cubes, self._names_in_masks)
+            first = rules if self.legend is None else Rules(self.legend, source=rules.source)
+            legend = infer(masks, first)
+            return rules.labels(legend if first is rules else first.renamed(legend))
         if self.ids is None:
             return Labels.plain(rules.classes if isinstance(rules.classes, list) else [])
         return rules.labels(Legend.numbered(int(self.ids.max(initial=-1)) + 1))
+
+    def projected(self, projection: Projection | None) -> "Catalog":
+        """This catalog with other components. Unlike `replace`, it keeps what has been learnt from the files."""
+        twin = copy.copy(self)
+        object.__setattr__(twin, "projection", projection)
+        return twin
 
     def _are_cubes(self) -> bool:
         return self._first is not None and self._first.is_cube
 
 
-def _is_photo(raster: Raster) -> bool:
+def is_photo(raster: Raster) -> bool:
     """Whether channels can only be grey or colour, perhaps with alpha. A TIFF's fourth may be infrared."""
     has_alpha = raster.channels in (2, 4) and not (raster.path or ".npy").lower().endswith((*_AXES_UNSTATED, ".hdr"))
     return len(raster.size) == 2 and (raster.channels in (1, 3) or has_alpha)
 
 
-def _difference(raster: Raster, first: Raster) -> tuple[str, str] | None:
+def difference(raster: Raster, first: Raster) -> tuple[str, str] | None:
     """How two rasters' bands differ, in words for each; None where they can share a batch."""
     if len(raster.size) != len(first.size):
         return f"{len(raster.size)} dimensions", f"{len(first.size)}"
     if raster.channels != first.channels:
-        return None if _is_photo(raster) and _is_photo(first) else (f"{raster.channels} bands", f"{first.channels}")
+        return None if is_photo(raster) and is_photo(first) else (f"{raster.channels} bands", f"{first.channels}")
     if raster.wavelengths is None or first.wavelengths is None:
         return None
     # A sensor's calibration drifts between flights, but by much less than the distance between its bands.

@@ -102,7 +102,7 @@ def from_arrays(images: Any, targets: Any) -> dict[str, Any]:
     same_length(len(images), targets=targets)
     columns: dict[str, Any] = {}
     masks = None
-    first = None if targets is None else next(iter(targets))
+    first: Any = None if targets is None else next(iter(targets))
     if isinstance(first, Raster) or np.ndim(first):
         masks = columns["masks"] = [_mask(target, f"Target {i}") for i, target in enumerate(targets)]
     elif targets is not None:
@@ -118,7 +118,8 @@ def from_arrays(images: Any, targets: Any) -> dict[str, Any]:
     if getattr(images, "ndim", 0) < 3:
         return columns | {"images": [raster(i, image) for i, image in enumerate(images)]}
     stack = np.asarray(images)
-    one = [raster(i, stack[i]) for i in range(1 if masks is None else len(stack))][0].stored
+    for i in range(1 if masks is None else len(stack)):
+        one = raster(i, stack[i]).stored
     stack = stack.view(one.dtype)
     return columns | {"images": stack if one.ndim < stack.ndim else stack[..., None]}
 
@@ -148,3 +149,8 @@ def split_rows(splits: Sequence[str | None] | None) -> Mapping[str, Array]:
 
 def split_order(name: str) -> int:
     return {"train": 0, "val": 1, "test": 2}.get(name, 3)
+
+
+def group_name(group: object) -> str:
+    """Empty where the group is not known, so that such items are not taken for one patient."""
+    return "" if fold(str(group)) in ("na", "nan", "n/a", "<na>", "null", "none", "unknown", "-", "?") else str(group)

@@ -83,7 +83,7 @@ class Dataset:
     @classmethod
     def _assemble(cls, found: dict[str, Any], rules: Rules, groups: Any, splits: Any) -> "Dataset":
         columns.same_length(len(found["images"]), groups=groups, splits=splits)
-        groups = None if groups is None else np.array([str(group) for group in groups])
+        groups = None if groups is None else np.array([columns.group_name(group) for group in groups])
         return cls.of(Catalog(**found, groups=groups, rules=rules), columns.split_rows(splits)).without_ignored()
 
     @classmethod
@@ -171,7 +171,7 @@ class Dataset:
         pixels = raster.stored[box]
         if (bands := self.catalog.bands) is not None:
             pixels = pixels[..., bands]
-        return pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
+        return np.asarray(pixels, pixels.dtype.newbyteorder("="))
 
     def pixels(self, raster: Raster, box: Any = ()) -> Array:
         """`raster.stored[box]` as a sample shows it: native byte order, kept bands only. `box` indexes space only."""
@@ -257,6 +257,6 @@ class Dataset:
         if not isinstance(components, Projection):
             if self.training is None:
                 raise ValueError("PCA is fitted on the training split, but this data has none. Use pm.split first.")
-            bands = self.training.with_catalog(replace(self.catalog, projection=None))
+            bands = self.training.with_catalog(self.catalog.projected(None))
             components = Projection.fit(features.sampled_spectra(bands), operator.index(components))
-        return self.with_catalog(replace(self.catalog, projection=components))
+        return self.with_catalog(self.catalog.projected(components))

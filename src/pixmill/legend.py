@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -24,11 +24,16 @@ def fold(text: str) -> str:
 def colour(value: object) -> int | None:
     """0xRRGGBB for "#RRGGBB" or (r, g, b); None for anything else."""
     if isinstance(value, str):
-        match = re.fullmatch(r"(?:#|0x)([0-9a-f]{6})", fold(value))
+        match = re.fullmatch(r"(?:#|0x|(?=.*\d)(?=.*[a-f]))([0-9a-f]{6})", fold(value))  # "facade" is a name
         return int(match[1], 16) if match else None
     if isinstance(value, tuple | list) and len(value) == 3 and all(part in range(256) for part in value):
         return int(value[0]) << 16 | int(value[1]) << 8 | int(value[2])
     return None
+
+
+def stored_id(key: object) -> int | None:
+    """The id or colour that a key spells, as the command line and JSON give it too; None for a name."""
+    return int(str(key)) if re.fullmatch(r"\s*-?[0-9]{1,18}\s*", str(key)) else colour(key)
 
 
 @dataclass(frozen=True)
@@ -59,16 +64,6 @@ class Legend:
 
 
 @dataclass(frozen=True)
-class Masks:
-    """What the rules may ask of a dataset's masks. Each answer costs reading, so it is asked for only when needed."""
-
-    ids: Callable[[], Iterable[Sequence[int]]]
-    """Each mask's ids, one mask at a time."""
-    are_of_cubes: Callable[[], bool]
-    names: Callable[[], Mapping[int, str]]
-
-
-@dataclass(frozen=True)
 class Rules:
     """`classes=` and `ignore=`, as the user gave them."""
 
@@ -88,28 +83,29 @@ class Rules:
     @property
     def colours(self) -> bool:
         """Whether the classes are given by colour."""
-        return isinstance(self.classes, Mapping) and any(colour(key) is not None for key in self.classes)
+        return isinstance(self.classes, Mapping) and bool(self.classes) and None not in map(colour, self.classes)
 
-    def labels(self, legend: Legend | Masks) -> Labels:
-        """The label table, for a layout that has a legend or for masks that must speak for themselves."""
-        if isinstance(legend, Masks):
-            legend = self._infer(legend)
-        if self.ignore == []:
-            spare = {i: str(i) for i in legend.void - {VOID}}
-            names = dict(sorted((spare | dict(legend.names)).items())) if spare else legend.names
-            legend = replace(legend, names=names, void=legend.void & {VOID})
-        before = legend
+    def renamed(self, legend: Legend) -> Legend:
+        """The legend after `classes=`."""
+        if self.classes is None:
+            return legend
         if isinstance(self.classes, Mapping):
-            legend = self._mapped(legend, self.classes)
-        elif self.classes is not None:
-            legend = self._listed(legend, list(self.classes))
-        ignored = self._ignored(before, legend)
-        labels = replace(legend, void=legend.void | ignored).labels()
-        if not labels.names and legend.names and (self.classes is not None or ignored):
-            raise self._error("has no class left after classes= and ignore=. Keep at least one.")
+            return self._mapped(legend, self.classes)
+        return self._listed(legend, list(self.classes))
+
+    def labels(self, legend: Legend) -> Labels:
+        """The label table after both options. `ignore` adds to what the legend ignores, unless it is empty."""
+        if self.ignore == [] and (spare := {i: str(i) for i in legend.void if 0 <= i != VOID}):
+            names = dict(sorted((spare | dict(legend.names)).items()))
+            legend = replace(legend, names=names, void=legend.void - set(spare))
+        renamed = self.renamed(legend)
+        ignored = {i for key in self.ignore or () for i in self._stored(key, legend, renamed)}
+        labels = replace(renamed, void=renamed.void | ignored).labels()
+        if not labels.names and (self.classes is not None or ignored):
+            raise self.error("has no class left after classes= and ignore=. Keep at least one.")
         return labels
 
-    def _error(self, problem: str, code: str = "bad-option") -> DataError:
+    def error(self, problem: str, code: str = "bad-option") -> DataError:
         return DataError(f"{self.source} {problem}", code, [self.source])
 
     def _stored(self, key: object, *legends: Legend) -> list[int]:
@@ -120,72 +116,13 @@ class Rules:
                 return found
         if number is None or (by_name and number not in legends[0].names):
             known = listing(list(dict.fromkeys(legends[0].names.values())), 30) or "known only by their ids"
-            raise self._error(f"has no class {key!r}, which classes= or ignore= names. Its classes are {known}.")
+            raise self.error(f"has no class {key!r}, which classes= or ignore= names. Its classes are {known}.")
         return [number]
 
     def _number(self, key: object, legend: Legend) -> int | None:
-        if (packed := colour(key)) is not None:
-            return packed
-        numbered_names = legend.codes and any(name.lstrip("-").isdigit() for name in legend.names.values())
-        return int(str(key)) if re.fullmatch(r"\s*-?[0-9]{1,18}\s*", str(key)) and not numbered_names else None
-
-    def _ignored(self, *legends: Legend) -> frozenset[int]:
-        return frozenset(i for key in self.ignore or () for i in self._stored(key, *legends))
-
-    def _infer(self, masks: Masks) -> Legend:
-        if self.colours:
-            return Legend({}, colours=True)
-        cube, plain = masks.are_of_cubes(), Legend({})
-        ignored = {self._number(key, plain) for key in self.ignore or ()}
-        if isinstance(self.classes, Mapping) and all(self._number(key, plain) is not None for key in self.classes):
-            return Legend({}, frozenset({0, VOID} if cube and self.ignore != [] else {VOID}))
-        count = len(self.classes) if isinstance(self.classes, list) else 0
-        trusted = count > 0 and not cube and not ignored & set(range(count))
-        found: set[int] = set()
-        for ids in masks.ids():
-            found.update(ids)
-            if trusted and any(0 < i < min(count, VOID) for i in ids):
-                break  # neither 0/255 nor grey levels, so the names go by id and the other masks can stay unread
-        else:
-            if not trusted or len(found - ignored) == count or len(found - ignored - {VOID}) == count:
-                legend = self._from_ids(found, {i for i in ignored if i is not None}, cube)
-                names = masks.names()
-                return replace(legend, names={i: names.get(i) or name for i, name in legend.names.items()})
-        return Legend.numbered(count, [VOID] if count <= VOID else [])
-
-    def _from_ids(self, found: set[int], ignored: set[int], cube: bool) -> Legend:
-        """The default meaning of the ids that the masks hold."""
-        kept = found - ignored
-        if VOID in kept and found <= {0, VOID}:
-            return Legend({0: "0", VOID: str(VOID)})
-        ids = sorted(kept - {VOID})
-        if ids and ids[0] < 0:
-            raise self._error(
-                f"has masks that hold the id {ids[0]}, but class ids start at 0. "
-                f"If it marks unlabelled pixels, pass ignore=[{ids[0]}]; otherwise name it with classes=.",
-                "bad-labels",
-            )
-        present = sorted(found - {VOID} - {i for i in ignored if i < 0})
-        if cube:
-            unlabelled = len(set(present) - {0}) > 1 and self.ignore != []
-            names = present if unlabelled else sorted({0, *present})
-            return Legend({i: str(i) for i in names}, frozenset({0, VOID} if unlabelled else {VOID}))
-        top = max(ids, default=0)
-        if top >= MAX_CLASSES or _look_like_grey_levels(ids, VOID in kept):
-            if isinstance(self.classes, list) and len(self.classes) in (len(kept), len(ids)):
-                return Legend(
-                    {i: str(i) for i in sorted(kept)[: len(self.classes)]},
-                    frozenset({VOID} - set(sorted(kept)[: len(self.classes)])),
-                )
-            example = ", ".join(f"{i}: 'class {n}'" for n, i in enumerate(sorted(kept)[:3]))
-            raise self._error(
-                f"has masks that hold {listing(sorted(kept), 12)}, which look like grey levels and not like class ids "
-                f"(0, 1, 2, ...). Say what each means with classes={{{example}}}. If the masks were smoothed or saved "
-                "as JPEG, save them again as PNG with one value for each class.",
-                "grey-levels",
-            )
-        legend = Legend.numbered(top + 1, [VOID] if top < VOID else [])
-        return replace(legend, names=dict(legend.names) | {i: str(i) for i in present if i > top})
+        """Where classes are named by numbers, a number is a name."""
+        numbered = legend.codes and any(name.lstrip("-").isdigit() for name in legend.names.values())
+        return None if numbered else stored_id(key)
 
     def _mapped(self, legend: Legend, classes: Mapping[Any, Any]) -> Legend:
         """Keys that are stored ids make a whole new table; keys that are names change only the classes they name."""
@@ -195,7 +132,7 @@ class Rules:
             given = dict(sorted(given.items(), key=lambda pair: pair[1] or 0))
             wanted = sorted({int(name) for name in given.values() if name is not None})
             if wanted != list(range(len(wanted))):
-                raise self._error(f"is given the train ids {listing(wanted)} by classes=. Number them 0, 1, 2, ...")
+                raise self.error(f"is given the train ids {listing(wanted)} by classes=. Number them 0, 1, 2, ...")
         names = {i: str(name) for i, name in given.items() if name is not None}
         edits = legend.codes or any(self._number(key, legend) is None for key in classes)
         if edits and not set(legend.names) - legend.void <= set(given):
@@ -222,7 +159,7 @@ class Rules:
         ids = self._positions(legend, names, stored, kept)
         named = any(name != str(i) for i, name in legend.names.items()) or legend.codes
         if ids is None or (named and any(at.get(i) not in (None, n) for n, i in enumerate(ids))):
-            raise self._error(
+            raise self.error(
                 f"has the {len(kept)} classes {listing([legend.names[i] for i in kept], 20)}, but classes= lists the "
                 f"{len(names)} names {listing(names, 20)}. List every class, leave some out with ignore=, "
                 "or pass classes={stored: name}."
@@ -243,13 +180,3 @@ class Rules:
         numeric = all(name == str(i) for i, name in legend.names.items())
         unclear = first == 1 and len(names) == len(stored) + 1 and ids[:-1] == stored  # is the first name 0's?
         return ids if (numeric or len(names) > len(stored)) and set(kept) <= set(ids) and not unclear else None
-
-
-def _look_like_grey_levels(ids: list[int], white: bool) -> bool:
-    """Whether ids are spread out to be seen by eye, or blurred between black and white, rather than counted."""
-    marks = [i for i in ids if i]
-    if white and marks and marks[-1] in range(250, VOID) and len(marks) < VOID - 1:
-        return True  # the ringing of a JPEG
-    if not marks or marks[-1] < 32:
-        return False
-    return marks[0] >= 10 and marks[-1] >= 8 * len(marks)

@@ -6,14 +6,15 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
+from pixmill.catalog import Catalog
 from pixmill.dataset import Dataset
-from pixmill.errors import DataError
+from pixmill.errors import DataError, log
 from pixmill.formats.options import ReadOptions
 from pixmill.labels import listing
 from pixmill.layouts import legends
 from pixmill.layouts.detect import LAYOUTS, detect
 from pixmill.layouts.job import Job
-from pixmill.legend import Rules
+from pixmill.legend import Legend, Rules
 
 __all__ = ["open", "survey"]
 
@@ -68,32 +69,32 @@ def _open(path: str | os.PathLike[str], options: dict[str, Any], thorough: bool)
         source = os.path.dirname(source)
     if unknown := [name for name in given if name not in _OPTIONS]:
         raise TypeError(f"open() has no option {listing(unknown)}. Its options are {', '.join(_OPTIONS)}.")
+    colours = None
     if "labels" in given:
         given["labels"] = _existing(given["labels"])
-    rules = Rules(given.get("classes"), given.get("ignore"))
-    colours = (
-        legends.colour_table(given["labels"]) if "labels" in given and not given.keys() & {"target", "group"} else None
-    )
+        colours = None if given.keys() & {"target", "group"} else legends.colour_table(given["labels"])
     job = Job(None if colours else given.get("labels"), given.get("target"), given.get("group"), thorough)
     data = _lay_out(source, job, given.get("layout"), given.get("labels_key"))
-    own = data.catalog
-    _refuse_unused(data, job, source, colours is not None or rules.colours)
-    catalog = replace(
-        own,
-        source=source,
+    catalog = _with_options(replace(data.catalog, legend=colours or data.catalog.legend), given)
+    data = data.with_catalog(replace(catalog, source=source, problems=(*catalog.problems, *job.problems)))
+    _refuse_unused(data, job)
+    for notice in job.notices:
+        log.warning(notice)
+    return data.without_ignored()
+
+
+def _with_options(catalog: Catalog, given: dict[str, Any]) -> Catalog:
+    """The user's options overrule those that a layout function chose."""
+    rules = Rules(given.get("classes", catalog.rules.classes), given.get("ignore", catalog.rules.ignore))
+    of_colours = isinstance(catalog.legend, Legend) and catalog.legend.colours
+    return replace(
+        catalog,
         arguments=given,
-        problems=(*own.problems, *job.problems),
-        options=replace(own.options, **{name: given[name] for name in _READ_OPTIONS if name in given}),
-        legend=colours or (None if rules.colours and not (own.legend and own.legend.colours) else own.legend),
-        rules=Rules(
-            *(
-                theirs if ours is None else ours
-                for ours, theirs in ((rules.classes, own.rules.classes), (rules.ignore, own.rules.ignore))
-            )
-        ),
-        labels_key=given.get("labels_key", own.labels_key),
+        options=replace(catalog.options, **{name: given[name] for name in _READ_OPTIONS if name in given}),
+        legend=None if rules.colours and catalog.masks is not None and not of_colours else catalog.legend,
+        rules=rules,
+        labels_key=given.get("labels_key", catalog.labels_key),
     )
-    return data.with_catalog(catalog).without_ignored()
 
 
 def _saved(source: str, given: dict[str, Any]) -> Dataset:
@@ -119,14 +120,17 @@ def _lay_out(source: str, job: Job, layout: str | Callable[[Path], Dataset] | No
     return data.with_catalog(replace(data.catalog, layout=getattr(layout, "__name__", "custom")))
 
 
-def _refuse_unused(data: Dataset, job: Job, source: str, colours: bool) -> None:
+def _refuse_unused(data: Dataset, job: Job) -> None:
     """An option that changes nothing means that the data was not understood as the user meant."""
-    found = f"{source} was read as the layout {data.catalog.layout!r}"
-    if colours and not data.has_masks:
-        raise DataError(
-            f"{found}, without masks for the colours. Expected masks/ beside images/.", "bad-option", [source]
-        )
-    if (job.target and data.catalog.layout not in ("table", "lists")) or (
-        job.group and data.groups is None and len(data)
+    catalog = data.catalog
+    if "labels" in catalog.arguments and job.labels is None and not data.has_masks:
+        problem = "without masks for the colours. Expected masks/ beside images/."
+    elif (job.target and catalog.layout not in ("table", "lists")) or (
+        job.group and not job.labels and data.groups is None
     ):
-        raise DataError(f"{found}, without a table for target= or group=. Pass one as labels=.", "bad-option", [source])
+        problem = "without a table for target= or group=. Pass one as labels=."
+    else:
+        return
+    raise DataError(
+        f"{catalog.source} was read as the layout {catalog.layout!r}, {problem}", "bad-option", [catalog.source]
+    )

@@ -6,7 +6,7 @@ from pixmill.dataset import Dataset
 from pixmill.errors import DataError
 from pixmill.labels import listing
 from pixmill.layouts import names
-from pixmill.layouts.job import Entry, Job, leave_out
+from pixmill.layouts.job import Entry, Job
 from pixmill.layouts.tree import Folder
 from pixmill.legend import fold
 
@@ -32,7 +32,7 @@ def _inner(split: Folder) -> Folder:
     return split
 
 
-def _entries(folder: Folder, split: str | None) -> list[Entry]:
+def _entries(job: Job, folder: Folder, split: str | None) -> list[Entry]:
     classes = [part for part in folder.filled if part.all_rasters != [part.path]]  # a DICOM series is an item
     loose = folder.rasters + [part.path for part in folder.filled if part.all_rasters == [part.path]]
     if split is None and len(classes) == 1 and not loose:
@@ -44,7 +44,7 @@ def _entries(folder: Folder, split: str | None) -> list[Entry]:
             own = split or (names.split_of(below[0]) if below else None)  # cats/train, cats/test
             entries += [Entry(image, part.name, own) for image in inner.rasters]
     if len(loose) * 10 <= len(entries) or (len(loose) <= 2 and len(classes) > 1):
-        leave_out(loose, "beside the class folders")
+        job.leave_out(loose, "beside the class folders")
         return entries
     return entries + [Entry(image, None, split) for image in loose]
 
@@ -53,11 +53,12 @@ def _refuse_unclear(folder: Folder) -> None:
     """In a/cat, a/dog, b/cat, b/dog, either level could be the class."""
     inner = Counter(fold(below.name) for part in folder.filled for below in part.filled if not part.rasters)
     repeated = [name for name, count in inner.items() if count > 1 and not names.split_of(name)]
-    if len(repeated) > 1 and not all(name.isdigit() for name in repeated):
+    split_up = {any(names.split_of(below.name) for below in part.filled) for part in folder.filled}
+    if len(split_up) > 1 or (len(repeated) > 1 and not all(name.isdigit() for name in repeated)):
         raise DataError(
             f"{folder.path} has the folders {listing([part.name for part in folder.filled])}, and inside them "
-            f"{listing(repeated)}, so either could be the classes. Open one of them, name them train, val and test, "
-            'or pass layout="folders" if the outer ones are the classes.',
+            f"{listing(repeated or list(inner))}, so either could be the classes. Open one of them, name them "
+            'train, val and test, or pass layout="folders" if the outer ones are the classes.',
             "ambiguous-layout",
             [folder.path],
         )
@@ -69,10 +70,10 @@ def class_folders(folder: Folder, job: Job, sure: bool = True) -> Dataset | None
     parts = [(folder, None)] if splits is None else [(_inner(part), name) for part, name in splits.items()]
     for part, _ in () if sure else parts:
         _refuse_unclear(part)
-    entries = [entry for part, name in parts for entry in _entries(part, name)]
+    entries = [entry for part, name in parts for entry in _entries(job, part, name)]
     if splits is not None:
         others = [image for part in folder.filled if part not in splits for image in part.all_rasters]
-        leave_out(folder.rasters + others, "outside the split folders")
+        job.leave_out(folder.rasters + others, "outside the split folders")
     if not entries:
         return None
     if any(entry.target for entry in entries):

@@ -9,7 +9,7 @@ import numpy as np
 from pixmill.catalog import Catalog
 from pixmill.columns import named_ids, split_order
 from pixmill.dataset import Dataset
-from pixmill.errors import DataError, log
+from pixmill.errors import DataError
 from pixmill.labels import listing
 from pixmill.layouts.tree import Folder
 from pixmill.legend import Legend
@@ -36,13 +36,20 @@ class Job:
     thorough: bool = False
     """Whether every entry of a long list is looked up now."""
     problems: list[DataError] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
 
     def report(self, files: Sequence[str], found: str, fix: str, code: str, shown: Sequence[str] = ()) -> None:
         """Note one problem for all the files that have it, if any does."""
         if files:
             self.problems.append(DataError(f"{found}: {listing(shown or files, 5)}. {fix}", code, files))
 
-    def dataset(self, layout: str, entries: Iterable[Entry], kind: Kind, legend: Legend | None = None) -> Dataset:
+    def leave_out(self, images: Sequence[str], why: str) -> None:
+        if images:
+            self.notices.append(f"Left out {len(images):,} image{'s' * (len(images) > 1)} {why}: {listing(images, 2)}.")
+
+    def dataset(
+        self, layout: str, entries: Iterable[Entry], kind: Kind, legend: Legend | list[str] | None = None
+    ) -> Dataset:
         """Each image once, with its splits. Entries that lack a target or contradict another are reported."""
         entries = list(entries) if kind == "unlabelled" else self._labelled(list(entries), kind)
         items = self._distinct(entries)
@@ -83,7 +90,7 @@ class Job:
         fix = f"Add the missing {noun} for each, or remove the image."
         self.report(lacking.pop(None, []), f"Images are without a {noun}", fix, f"missing-{noun}")
         for split, images in lacking.items():
-            leave_out(images, f"of the {split} split, which has no {noun}s (open its folder to use them)")
+            self.leave_out(images, f"of the {split} split, which has no {noun}s (open its folder to use them)")
         return [entry for entry in entries if entry.target]
 
     def _distinct(self, entries: list[Entry]) -> list[Entry]:
@@ -110,8 +117,3 @@ def leaking_pairs(splits: Sequence[str]) -> list[tuple[str, str]]:
     """The pairs of splits that must share no image. Others, such as trainval and val, may."""
     trains = [name for name in splits if name.startswith("train")]
     return [(train, held) for train in trains for held in ("val", "test") if held in splits and held not in train]
-
-
-def leave_out(images: Sequence[str], why: str) -> None:
-    if images:
-        log.warning(f"Left out {len(images):,} image{'s' * (len(images) > 1)} {why}: {listing(images, 2)}.")

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -55,7 +56,7 @@ def _titled_colours(header: Row, rows: list[Row]) -> list[tuple[str, int | None]
         parts = [re.fullmatch(r"([0-9]{1,3})(?:[.,]0+)?", row.cell(at)) for at in channels]
         return colour([int(part[1]) for part in parts if part])
 
-    rows = [row for row in rows if row.cells != header.cells and sum(map(bool, row.cells)) > 1]
+    rows = [row for row in rows if row.cells != header.cells and row.width > 1]
     return [("" if name is None else row.cell(name), packed(row)) for row in rows]
 
 
@@ -108,16 +109,20 @@ def colour_table(path: str) -> Legend | None:
     return Legend(classes, colours=True)
 
 
-def class_list(folder: Folder) -> Legend | None:
-    """classes.txt: a name on each line, in the order of the ids."""
+def distinct(classes: dict[int, str]) -> dict[int, str]:
+    """A published list may give two classes one name, as ImageNet does with "crane". They stay two."""
+    counts = Counter(classes.values())
+    return {i: name if counts[name] == 1 else f"{name} ({i})" for i, name in classes.items()}
+
+
+def of_ids(folder: Folder) -> Legend | None:
+    """classes.txt: a name on each line, in the order of the ids, or after its id."""
     if (path := folder.file("classes.txt") or folder.file("class_names.txt")) is None:
         return None
     lines = [line.strip() for line in re.split(r"[\r\n]+", read_text(path)) if line.strip()]
-    numbered = [re.fullmatch(r"([0-9]{1,6})[\s:,]+(.+)", line) for line in lines]
-    ids = [int(match[1]) for match in numbered if match]
-    if len(ids) > 1 and ids == list(range(ids[0], ids[0] + len(lines))) and ids[0] < 2:
-        return Legend({int(match[1]): match[2] for match in numbered if match})
-    return Legend(dict(enumerate(lines))) if lines else None
+    numbered = {int(match[1]): match[2] for line in lines if (match := re.fullmatch(r"([0-9]{1,6})[\s:,]+(.+)", line))}
+    counted = len(lines) > 1 and list(numbered) in (list(range(len(lines))), list(range(1, len(lines) + 1)))
+    return Legend(distinct(numbered if counted else dict(enumerate(lines)))) if lines else None
 
 
 def _decathlon(path: str) -> Legend | None:
@@ -133,18 +138,21 @@ def _decathlon(path: str) -> Legend | None:
     return Legend(classes, frozenset({VOID} - set(classes)) | {i for i, name in classes.items() if name == "ignore"})
 
 
-def beside(folder: Folder, masks: Sequence[str]) -> Legend | None:
-    """The legend that comes with a folder of masks. A colour table counts only if the masks are in colour."""
+def _is_coloured(mask: str) -> bool:
+    try:
+        formats.read_labels(mask)
+    except DataError as error:
+        return error.code == "colour-mask"
+    return False
+
+
+def beside(folder: Folder, masks: Sequence[str]) -> Legend | list[str] | None:
+    """The legend or the class names that come with a folder of masks. A colour table counts if masks are in colour."""
     if (path := folder.file("dataset.json")) and (legend := _decathlon(path)):
         return legend
     named = (name for name in folder.files if re.search(r"(?i)(class|colou?r|label|palette).*\.(csv|tsv|txt)$", name))
-    tables = [legend for name in named if (legend := colour_table(folder.join(name)))]
-    if len(tables) != 1:
+    if tables := [legend for name in named if (legend := colour_table(folder.join(name)))]:
+        return tables[0] if len(tables) == 1 and any(map(_is_coloured, masks[:4])) else None
+    if (legend := of_ids(folder)) is None or 0 not in legend.names:
         return None
-    for mask in masks[:4]:
-        try:
-            formats.read_labels(mask)
-        except DataError as error:
-            if error.code == "colour-mask":
-                return tables[0]
-    return None
+    return list(legend.names.values())

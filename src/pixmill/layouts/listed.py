@@ -3,18 +3,21 @@
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
-from pixmill.columns import natural, split_order
+import numpy as np
+
+from pixmill.columns import group_name, natural, split_order
 from pixmill.dataset import Dataset
 from pixmill.errors import DataError
 from pixmill.labels import listing
 from pixmill.layouts import legends, long_lists, names
-from pixmill.layouts.job import Entry, Job, Kind, Layout, leave_out
+from pixmill.layouts.job import Entry, Job, Kind, Layout
 from pixmill.layouts.names import split_of_file
-from pixmill.layouts.tables import Table, flag, read_table
-from pixmill.layouts.text import TABLE_SUFFIXES, Row, refuse
+from pixmill.layouts.tables import GROUP_WORDS, Table, flag, read_table
+from pixmill.layouts.text import TABLE_SUFFIXES, Row, read_text, refuse
 from pixmill.layouts.tree import Folder
-from pixmill.legend import MAX_CLASSES, Legend
+from pixmill.legend import MAX_CLASSES
 
 _NOT_LABELS = re.compile(r"submission|prediction|licen[cs]e|attribution|credit|readme", re.IGNORECASE)
 _LIST_FOLDERS = ("lists", "list", "splits", "meta")
@@ -24,7 +27,7 @@ def discover(folder: Folder) -> list[str]:
     """Lists that are named for a split, or else every CSV table. Other text files are notes."""
     for part in (folder, *filter(None, map(folder.folder, _LIST_FOLDERS))):
         texts = [name for name in part.files if name.lower().endswith(TABLE_SUFFIXES) and not _NOT_LABELS.search(name)]
-        lists = [name for name in texts if names.split_of(os.path.splitext(name)[0])]
+        lists = [name for name in texts if names.split_of(os.path.splitext(name)[0]) or name.lower() == "all.txt"]
         tables = [name for name in texts if name.lower().endswith((".csv", ".tsv"))]
         tables = tables or [name for name in texts if name.lower() in ("labels.txt", "list.txt")]
         if found := sorted(lists or tables, key=lambda name: (split_order(split_of_file(name) or ""), natural(name))):
@@ -43,12 +46,27 @@ def _class(table: Table, row: Row, unclear: list[str]) -> str | None:
 
 def _groups(table: Table) -> list[str | None]:
     """Each row's patient. A row that names only a lesion takes the patient that other rows give that lesion."""
-    cells = [[row.cell(column) for column in table.groups] for row in table.rows]
-    cells = [
-        ["" if cell.lower() in ("na", "nan", "n/a", "null", "none", "-") else cell for cell in row] for row in cells
-    ]
+    cells = [[group_name(row.cell(column)) for column in table.groups] for row in table.rows]
     widest = {(at, cell): row[0] for row in cells if row and row[0] for at, cell in enumerate(row) if cell}
     return [next((widest.get((at, cell), cell) for at, cell in enumerate(row) if cell), None) for row in cells]
+
+
+def _with_groups_beside(data: Dataset, paths: Sequence[str], folder: Folder) -> Dataset:
+    """Patients are often in a table of their own, and a split that overlooked it would leak."""
+    home = Folder(os.path.dirname(paths[0]))
+    others = [
+        path for name in sorted(home.files) if (path := home.join(name)).lower().endswith(".csv") and path not in paths
+    ]
+    groups: dict[str, str] = {}
+    for path in others:
+        if not re.search("|".join(GROUP_WORDS), read_text(path)[:4096], re.IGNORECASE):
+            continue
+        if (table := read_table(path, folder, Job())) is not None and table.groups:
+            groups |= {entry.image: entry.group for entry in entries_of(table, labelled=False) if entry.group}
+    if not groups:
+        return data
+    column = np.array([groups.get(data.catalog.name(row), "") for row in range(len(data.catalog))])
+    return data.with_catalog(replace(data.catalog, groups=column))
 
 
 def entries_of(table: Table, labelled: bool = True) -> list[Entry]:
@@ -75,7 +93,8 @@ def entries_of(table: Table, labelled: bool = True) -> list[Entry]:
         if table.mask is not None and row.cell(table.mask) and (target := locate(row, table.mask, split)) is None:
             continue
         if image is not None:
-            entries.append(Entry(image, target, split or None, group))
+            unsplit = table.split is None and not split
+            entries.append(Entry(image, target, table.locator.split_around(image) if unsplit else split or None, group))
     if unclear:
         problem = f"marks more than one class in {listing(unclear, 3)}, but an image has one label."
         raise refuse(table.path, f"{problem} Correct the rows, or choose one column with target=.", "bad-labels")
@@ -134,32 +153,57 @@ def _tables(paths: Sequence[str], folder: Folder, job: Job) -> list[Table]:
     return tables
 
 
-def from_tables(
-    paths: Sequence[str], folder: Folder, job: Job, others: Sequence[Layout] = (), legend: Legend | None = None
-) -> Dataset | None:
-    """`others` are the layouts that give the targets, masks first, where the tables give only splits or groups."""
-    if not job.thorough and (data := long_lists.read(paths, folder, job, legend)) is not None:
-        return data
-    if not (tables := _tables(paths, folder, job)):
-        return None
-    has_masks, has_labels = any(table.mask is not None for table in tables), any(table.spare for table in tables)
-    chosen = job.labels is not None or job.target is not None
-    for layout in () if has_masks or (has_labels and chosen) else others:
-        faults = len(job.problems)
-        if (data := layout(folder, job)) is not None and (data.has_masks or not has_labels):
-            adds = [t for t in tables if t.groups or t.split is not None or split_of_file(t.path)]
-            return _annotated(data, adds, job) if adds else data
-        del job.problems[faults:]
+def _folders_win(data: Dataset, tables: Sequence[Table]) -> bool:
+    """Whether targets come from folders and not from the tables, which may hold only sizes or sources."""
+    if data.has_masks or not any(table.spare for table in tables):
+        return True
+    if data.catalog.ids is None or any(table.says_label for table in tables):
+        return False
+    parts = len({re.sub(r"\d+", "", name) for name in data.classes}) == 1  # part_1, part_2
+    return not parts and not any(map(names.is_images, data.classes))
+
+
+def _from_rows(tables: Sequence[Table], folder: Folder, job: Job) -> Dataset:
+    has_masks = any(table.mask is not None for table in tables)
     entries = [entry for table in tables for entry in entries_of(table, labelled=not has_masks)]
     name = "table" if any(any(table.header) for table in tables) else "lists"
     if has_masks:
-        masks = [entry.target for entry in entries if entry.target]
-        return job.dataset(name, entries, "masks", legend or legends.beside(folder, masks))
+        return job.dataset(name, entries, "masks", legends.beside(folder, [e.target for e in entries if e.target]))
     if name == "table" and not job.problems:
         listed = {entry.image for entry in entries}
-        leave_out([path for path in folder.all_rasters if path not in listed], f"that {tables[0].path} does not name")
-    if not has_labels:
+        job.leave_out(
+            [path for path in folder.all_rasters if path not in listed], f"that {tables[0].path} does not name"
+        )
+    if not any(table.spare for table in tables):
         return job.dataset(name, entries, "unlabelled")
     if (numbered := _numbered(entries, tables)) is not None:
-        return job.dataset(name, numbered, "ids", legends.class_list(folder))
+        return job.dataset(name, numbered, "ids", legends.of_ids(folder))
     return job.dataset(name, entries, "names")
+
+
+def _read(paths: Sequence[str], folder: Folder, job: Job, others: Sequence[Layout]) -> Dataset | None:
+    if not (tables := _tables(paths, folder, job)):
+        return None
+    chosen = (job.labels or job.target) and any(table.spare for table in tables)
+    listed = all(table.spare and not any(table.header) for table in tables)
+    for layout in () if chosen or listed or any(table.mask is not None for table in tables) else others:
+        trial = replace(job, problems=[], notices=[])
+        try:
+            data = layout(folder, trial)
+        except DataError:
+            if not any(table.spare for table in tables):
+                raise
+            continue
+        if data is not None and _folders_win(data, tables):
+            job.problems += trial.problems
+            job.notices += trial.notices
+            adds = [table for table in tables if table.groups or table.split is not None or table.locator.split]
+            return _annotated(data, adds, job) if adds else data
+    return _from_rows(tables, folder, job)
+
+
+def from_tables(paths: Sequence[str], folder: Folder, job: Job, others: Sequence[Layout]) -> Dataset | None:
+    """`others` are the layouts that give the targets, masks first, where the tables give only splits or groups."""
+    if job.thorough or (data := long_lists.read(paths, folder, job)) is None:
+        data = _read(paths, folder, job, others)
+    return data if data is None or data.groups is not None else _with_groups_beside(data, paths, folder)

@@ -6,8 +6,10 @@ from functools import cached_property
 
 from pixmill import formats
 from pixmill.layouts import names
-from pixmill.layouts.tree import Folder
+from pixmill.layouts.tree import MAX_DEPTH, Folder
 from pixmill.legend import fold
+
+_MOST_NAMESAKES = 64  # beyond this, narrowing them down for each row would take quadratic time
 
 
 class Locator:
@@ -42,25 +44,28 @@ class Locator:
             for base in self.bases:
                 if os.path.isfile(path := os.path.normpath(os.path.join(base, name))):
                     return [path]
+        found = self._ending_alike([part for part in fold(names.stem(name)).split("/") if part not in ("", ".", "..")])
+        return found if len(found) > _MOST_NAMESAKES else [path for path in found if path.lower().endswith(extension)]
+
+    def _ending_alike(self, parts: list[str]) -> Sequence[str]:
         whole, endings = self._index
-        parts = [part for part in fold(names.stem(name)).split("/") if part not in ("", ".", "..")]
-        found = endings.get("/".join(parts))
-        for start in range(1, len(parts) if found is None else 0):
-            # A prefix from another machine may go, but not a folder that exists here and lacks the file.
-            if (found := whole.get("/".join(parts[start:]))) or self.root.folder(parts[start]) is not None:
-                break
-            if self.root.folder(parts[start - 1]) is not None and start == len(parts) - 1:
-                break
-        if found and len(parts) > 1 and found == whole.get(parts[-1]) and self.root.folder(parts[-2]) is not None:
-            return []
-        if not found or len(found) > 64:  # too many to narrow down for each row
-            return found or []
-        return [path for path in found if path.lower().endswith(extension)]
+        if found := endings.get("/".join(parts)):
+            return found
+        for start in range(max(1, len(parts) - MAX_DEPTH), len(parts)):
+            if found := whole.get("/".join(parts[start:])):
+                # A prefix from another machine may go, but not a folder that is here and lacks the file.
+                return [] if self.root.folder(parts[start - 1]) is not None else found
+        return []
+
+    def split_around(self, path: str) -> str | None:
+        """The split whose folder a file is in."""
+        inside = path.removeprefix(os.path.join(self.root.path, ""))
+        return None if inside == path else next(filter(None, map(names.split_of, inside.split(os.sep)[:-1])), None)
 
     def find(self, name: str, *, mask: bool = False, hints: Sequence[str | None] = ()) -> Sequence[str]:
         """The files that a name could mean. `hints` are the row's split and class, which folders may be named for."""
         found = self.candidates(name)
-        if not 1 < len(found) <= 64:
+        if not 1 < len(found) <= _MOST_NAMESAKES:
             return found
         folders = {path: os.path.relpath(path, self.root.path).split(os.sep)[:-1] for path in found}
         found = [path for path in found if any(map(names.is_masks, folders[path])) == mask] or found

@@ -18,7 +18,6 @@ from pixmill.layouts.locate import Locator
 from pixmill.layouts.names import split_of_file
 from pixmill.layouts.text import read_text
 from pixmill.layouts.tree import Folder
-from pixmill.legend import Legend
 from pixmill.raster import Array
 
 LONG_BYTES = 2**18
@@ -77,8 +76,9 @@ def _hashes(words: Array, starts: Array, ends: Array) -> Array:
     lengths = ends - starts
     hashes, shortest = np.zeros(len(starts), np.uint64), int(lengths.min())
     for offset in range(0, int(lengths.max()), 8):
+        going: Array | bool = True
         if offset + 8 <= shortest:
-            word, going = words[starts + offset], True
+            word = words[starts + offset]
         else:
             word = words[np.minimum(starts + offset, ends)] & _LOW_BYTES[np.clip(lengths - offset, 0, 8)]
             going = lengths > offset
@@ -145,42 +145,44 @@ def _distinct(hashes: Array) -> tuple[Array | slice, Array]:
     return kept, np.searchsorted(kept, firsts)[inverse]
 
 
-def read(paths: Sequence[str], folder: Folder, job: Job, legend: Legend | None) -> Dataset | None:
+def _suits(paths: Sequence[str], job: Job) -> bool:
     plain = all(path.lower().endswith((".txt", ".lst")) and os.path.isfile(path) for path in paths)
-    names = [split_of_file(path) for path in paths]
-    if (
-        not plain
-        or job.target
-        or job.group
-        or len(set(names)) < len(names)
-        or sum(map(os.path.getsize, paths)) < LONG_BYTES
-    ):
+    distinct = len(set(map(split_of_file, paths))) == len(paths) < 256
+    return plain and distinct and not (job.target or job.group) and sum(map(os.path.getsize, paths)) >= LONG_BYTES
+
+
+def _splits(paths: Sequence[str], rows: list[Array], repeats: bool) -> dict[str, Array] | None:
+    """None where training and held-out lists share an image."""
+    splits = {name: own for name, own in zip(map(split_of_file, paths), rows, strict=True) if name}
+    if not repeats:
+        return splits
+    if any(np.isin(splits[train], splits[held]).any() for train, held in leaking_pairs(list(splits))):
         return None
-    texts = [
-        (b"".join([b"\n", read_text(path).encode(errors="replace"), b"\n" * 8]), Locator(folder, path))
-        for path in paths
-    ]
-    masks = formats.is_raster(b"".join(texts[0][0][: 4 * _LONGEST_PATH].split()[1:2]).decode(errors="replace"))
-    masks = masks and formats.is_raster(texts[0][0][: 4 * _LONGEST_PATH].split()[0].decode(errors="replace"))
-    parts = [part for text, _ in texts if (part := _parse(text, masks)) is not None]
+    return {name: own[np.sort(np.unique(own, return_index=True)[1])] for name, own in splits.items()}
+
+
+def read(paths: Sequence[str], folder: Folder, job: Job) -> Dataset | None:
+    if not _suits(paths, job):
+        return None
+    texts = [b"".join([b"\n", read_text(path).encode(errors="replace"), b"\n" * 8]) for path in paths]
+    opening = texts[0][: 4 * _LONGEST_PATH].decode(errors="replace").split()[:2]
+    masks = all(map(formats.is_raster, opening))
+    parts = [part for text in texts if (part := _parse(text, masks)) is not None]
     if len(parts) < len(paths):
         return None
     lines, counts = _joined(parts), [len(part.hashes) for part in parts]
     del parts
     kept, rows = _distinct(lines.hashes)
-    splits = {name: own for name, own in zip(names, np.split(rows, np.cumsum(counts)[:-1]), strict=True) if name}
-    if not isinstance(kept, slice):
-        splits = {name: own[np.sort(np.unique(own, return_index=True)[1])] for name, own in splits.items()}
-        leaks = any(np.isin(splits[train], splits[held]).any() for train, held in leaking_pairs(list(splits)))
-        if leaks or (lines.targets[kept][rows] != lines.targets).any():
-            return None
+    repeats = not isinstance(kept, slice)
+    splits = _splits(paths, np.split(rows, np.cumsum(counts)[:-1]), repeats)
+    if splits is None or (repeats and (lines.targets[kept][rows] != lines.targets).any()):
+        return None
+    sources = [(text, Locator(folder, path)) for text, path in zip(texts, paths, strict=True)]
     lists = np.repeat(np.arange(len(paths), dtype=np.uint8), counts)[kept]
-    images = Paths(texts, lists, lines.spans[:2, kept], False)
-    if masks:
-        labels = Paths(texts, lists, lines.spans[2:, kept], True)
+    images = Paths(sources, lists, lines.spans[:2, kept], mask=False)
+    if not masks:
         return Dataset.of(
-            Catalog(images, labels, layout="lists", legend=legend or legends.beside(folder, labels)), splits
+            Catalog(images, ids=lines.targets[kept], layout="lists", legend=legends.of_ids(folder)), splits
         )
-    return Dataset.of(
-        Catalog(images, ids=lines.targets[kept], layout="lists", legend=legends.class_list(folder)), splits
-    )
+    labels = Paths(sources, lists, lines.spans[2:, kept], mask=True)
+    return Dataset.of(Catalog(images, labels, layout="lists", legend=legends.beside(folder, labels)), splits)

@@ -3,19 +3,20 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from pixmill.dataset import Dataset
 from pixmill.errors import DataError
 from pixmill.formats.detect import PHOTO_SUFFIXES
 from pixmill.labels import listing
 from pixmill.layouts import legends, names, stems
-from pixmill.layouts.job import Entry, Job, leave_out
+from pixmill.layouts.job import Entry, Job
 from pixmill.layouts.tree import Folder
-from pixmill.legend import Legend, fold
+from pixmill.legend import fold
 
 _ROLES = names.MASK_WORDS | names.IMAGE_WORDS | {"ground", "jpegimages", "data", "rgb", "raw", "original", "png", "dir"}
 _MASK_FILES = names.MASK_WORDS | {"class", "classes", "classification"}
+_MASK_HINT = re.compile("|".join(sorted(_MASK_FILES)))  # spares most names the slower test
 _FILE_ROLES = _ROLES | _MASK_FILES | {"corrected", "sat", "hsi"}
 
 
@@ -24,22 +25,15 @@ def _subject(name: str, roles: frozenset[str]) -> tuple[str, ...]:
     return tuple(word for word in names.words(name) if word not in roles)
 
 
-def _split(parts: Sequence[str]) -> str | None:
-    return next((split for part in reversed(parts) if (split := names.split_in(part))), None)
-
-
 def _owners(masks: Folder, others: list[Folder]) -> list[Folder]:
-    """The folders of images that a folder of masks could belong to."""
-    same = [part for part in others if _subject(part.name, _ROLES) == _subject(masks.name, _ROLES)]
-    same = [
-        part
-        for part in same
-        if names.is_images(part.name) or names.split_in(part.name) or not _subject(part.name, _ROLES)
-    ] or [part for part in same if _share_names(part, masks)]
-    like = [part for part in others if names.split_in(part.name) == names.split_in(masks.name)]
-    return same or [
-        part for part in like if _share_names(part, masks) and (names.is_images(part.name) or len(like) == 1)
-    ]
+    """The folders of images that a folder of masks could belong to: by their names, or else by their files'."""
+    subject, split = _subject(masks.name, _ROLES), names.split_in(masks.name)
+    twins = [part for part in others if _subject(part.name, _ROLES) == subject]
+    if named := [part for part in twins if split or not subject or names.is_images(part.name)]:
+        return named
+    peers = [part for part in others if names.split_in(part.name) == split]
+    likely = [part for part in peers if part in twins or names.is_images(part.name) or len(peers) == 1]
+    return [part for part in likely if _share_names(part, masks)]
 
 
 def _share_names(images: Folder, masks: Folder) -> bool:
@@ -53,7 +47,7 @@ def _share_names(images: Folder, masks: Folder) -> bool:
 def _couples(folder: Folder) -> Iterator[tuple[Folder, Folder]]:
     """Each folder of images with its folder of masks, at any depth."""
     filled = folder.filled
-    mask_folders = [part for part in filled if names.is_masks(part.name) and not _names_images(part.name)]
+    mask_folders = [part for part in filled if names.is_masks(part.name) and "input" not in names.words(part.name)]
     others = [part for part in filled if part not in mask_folders]
     couples = [(images, masks) for masks in mask_folders for images in _owners(masks, others)]
     used = Counter(part for couple in couples for part in couple)
@@ -70,11 +64,6 @@ def _couples(folder: Folder) -> Iterator[tuple[Folder, Folder]]:
             yield from _couples(part)
 
 
-def _names_images(name: str) -> bool:
-    """Whether a name such as "segmentation_input" is of images after all."""
-    return "input" in names.words(name)
-
-
 def pair(job: Job, images: Folder, masks: Folder) -> list[Entry]:
     """The entries of one folder of images. Subfolders need to agree only where file names repeat."""
     pictures = [(part, path) for part in images.walk() for path in part.rasters if not _inside(path, masks)]
@@ -87,7 +76,7 @@ def pair(job: Job, images: Folder, masks: Folder) -> list[Entry]:
 
     found = stems.match([name(images, *own) for own in pictures], [name(masks, *own) for own in labels])
     candidates = [[labels[at][1] for at in places] for places in found]
-    entries = [Entry(path, None, _split(part.parts)) for part, path in pictures]
+    entries = [Entry(path, None, part.split) for part, path in pictures]
     return _settle(job, entries, candidates, [path for _, path in labels])
 
 
@@ -111,10 +100,10 @@ def _settle(job: Job, images: list[Entry], candidates: list[list[str]], masks: l
     return entries
 
 
-def paired_folders(folder: Folder, job: Job, layout: str = "pairs", legend: Legend | None = None) -> Dataset | None:
+def paired_folders(folder: Folder, job: Job) -> Dataset | None:
     """images/ beside masks/, or train/ beside trainannot/, wherever they are below the folder."""
     if job.labels is not None and os.path.isdir(job.labels):
-        return job.dataset(layout, pair(job, folder, Folder(job.labels)), "masks")
+        return job.dataset("pairs", pair(job, folder, Folder(job.labels)), "masks")
     if not (couples := list(_couples(folder))):
         return None
     entries = [entry for images, masks in couples for entry in pair(job, images, masks)]
@@ -123,17 +112,23 @@ def paired_folders(folder: Folder, job: Job, layout: str = "pairs", legend: Lege
     for part in folder.walk():
         if part not in covered:
             expected = part is not folder and (names.is_images(part.name) or names.split_of(part.name))
-            entries += [Entry(path, None, _split(part.parts)) for path in part.rasters if expected]
+            entries += [Entry(path, None, part.split) for path in part.rasters if expected]
             strays += [] if expected else part.rasters
-    leave_out(strays, "outside the folders of images and masks")
+    if len(strays) >= max(3, len(entries)):
+        fix = "Open the folder of images, and pass the folder of masks as labels=."
+        job.report(strays, f"As many images lie outside {couples[0][0].path} and its masks", fix, "ambiguous-layout")
+    else:
+        job.leave_out(strays, "outside the folders of images and masks")
     masks = [entry.target for entry in entries if entry.target]
-    return job.dataset(layout, entries, "masks", legend or legends.beside(folder, masks))
+    return job.dataset("pairs", entries, "masks", legends.beside(folder, masks))
 
 
 def _is_mask_file(path: str) -> bool:
     """Whether a name such as "a_gt", "mask_12" or "lung_mask_1" is a mask's."""
-    own = [word for word in names.words(names.stem(os.path.basename(path))) if not word.isdigit()]
-    return bool(own) and (own[-1] in _MASK_FILES or own[0] in _MASK_FILES)
+    if not _MASK_HINT.search((name := os.path.basename(path)).lower()):
+        return False
+    own = [word for word in names.words(names.stem(name)) if not word.isdigit()]
+    return bool(own) and (own[-1] in _MASK_FILES or own[0] in names.MASK_WORDS)
 
 
 def _siblings(folder: Folder) -> tuple[list[Entry], list[list[str]], list[str]]:
@@ -141,7 +136,7 @@ def _siblings(folder: Folder) -> tuple[list[Entry], list[list[str]], list[str]]:
     masks = [path for path in folder.rasters if path != folder.path and _is_mask_file(path)]
     taken = set(masks)
     images = [path for path in folder.rasters if path not in taken]
-    entries = [Entry(path, None, _split(folder.parts)) for path in images]
+    entries = [Entry(path, None, folder.split) for path in images]
     if len(images) == len(masks) == 1 and not images[0].lower().endswith(PHOTO_SUFFIXES):
         return entries, [masks], masks  # a scene and its labels, whatever they are called
 

@@ -84,12 +84,9 @@ def _voc_lists(folder: Folder) -> dict[str, list[str]]:
             lines = [line.strip() for line in read_text(part.join(name)).splitlines()]
             firsts = [re.split(r"(?i)(?<=\.jpg)\s", line)[0] for line in lines if line and line[0] != "#"]
             split = split_of_file(name) or os.path.splitext(name)[0].lower()
-            split = "train_aug" if split == "aug" else split
             lists.setdefault(split, []).extend(names.key(first.replace("\\", "/")) for first in firsts)
-            if name.lower() == "aug.txt":  # it lists only what SBD adds
-                lists["train_aug+"] = []
-    if lists.pop("train_aug+", None) is not None:
-        lists["train_aug"] = lists.get("train", []) + lists["train_aug"]
+    if "aug" in lists:  # it lists only what SBD adds
+        lists.setdefault("train_aug", lists.get("train", []) + lists.pop("aug"))
     return lists
 
 
@@ -110,27 +107,18 @@ def voc(folder: Folder, job: Job) -> Dataset | None:
     lost = list(dict.fromkeys(pictures.join(f"{key}.jpg") for key, _ in wanted if key not in images))
     job.report(lost, "Listed images do not exist", "Restore each missing file, or remove its line.", "missing-file")
     entries = [Entry(images[key], masks.get(key), split) for key, split in wanted if key in images]
-    own = legends.class_list(folder)
-    return job.dataset(
-        "voc",
-        entries,
-        "masks",
-        replace(own, void=VOC.void) if own else legends.beside(folder, list(masks.values())) or VOC,
-    )
+    return job.dataset("voc", entries, "masks", legends.beside(folder, list(masks.values())) or VOC)
 
 
 def _ade_names(path: str | None) -> dict[int, str]:
     if path is None:
         return {i: str(i) for i in range(1, 151)}
-    rows = [
-        re.fullmatch(r"([0-9]{1,3})(?:[\s,;]+[0-9.]+){3}[\s,;]+(.+)", line.strip())
-        for line in read_text(path).splitlines()
-    ]
+    line = re.compile(r"([0-9]{1,3})(?:[\s,;]+[0-9.]+){3}[\s,;]+(.+)")
+    rows = (line.fullmatch(text.strip()) for text in read_text(path).splitlines())
     classes = {int(row[1]): row[2].strip('"') for row in rows if row}
     if sorted(classes) != list(range(1, 151)):
         raise refuse(path, f"names {len(classes)} classes, but ADE20K has the ids 1 to 150. Download it again.")
-    repeated = {name for name in classes.values() if list(classes.values()).count(name) > 1}
-    return {i: f"{classes[i]} ({i})" if classes[i] in repeated else classes[i] for i in sorted(classes)}
+    return legends.distinct(dict(sorted(classes.items())))
 
 
 def ade20k(folder: Folder, job: Job) -> Dataset | None:

@@ -1,8 +1,9 @@
 """What the rows and columns of a table or list mean."""
 
+import os
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from pixmill import formats
 from pixmill.labels import listing
@@ -15,8 +16,9 @@ from pixmill.legend import fold
 
 _FILE_WORDS = names.IMAGE_WORDS | {"file", "filename", "path", "filepath", "filepaths", "name", "id"}
 _ID_WORDS = {"id", "no", "nr", "num", "number", "code", "name"}
-_PEOPLE, _LESIONS = ("patient", "subject", "participant", "person", "group"), ("lesion",)
+GROUP_WORDS = ("patient", "subject", "participant", "group", "lesion")
 _LABELS = (("label",), ("class",), ("target",), ("class", "name"), ("label", "name"))
+_LABEL_WORDS = {"label", "class", "target", "category", "diagnosis", "dx"}
 _SPLIT_COLUMNS = (("split",), ("set",), ("subset",), ("partition",), ("data", "set"), ("data", "split"))
 _SAMPLE_ROWS = 200
 MAX_COLUMNS = 2**14
@@ -52,22 +54,17 @@ class Table:
         filled = {at for row in self.rows for at, cell in enumerate(row.cells) if cell}
         return sorted(filled - set(taken))
 
+    def _names_masks(self, column: int) -> bool:
+        title, cells = self.header[column], [cell for row in self.rows[:_SAMPLE_ROWS] if (cell := row.cell(column))]
+        if 2 * sum(map(formats.is_raster, cells)) > len(cells):
+            return not title or names.is_masks(title) or self._others == [column] or self.job.target is not None
+        stems = "mask" in names.words(title) and len(set(cells)) == len(cells) > 2
+        return stems and all(map(self.locator.candidates, cells))
+
     @cached_property
     def mask(self) -> int | None:
-        def names_files(column: int) -> bool:
-            cells = [cell for row in self.rows[:_SAMPLE_ROWS] if (cell := row.cell(column))]
-            if 2 * sum(map(formats.is_raster, cells)) > len(cells):
-                return not self.header[column] or names.is_masks(self.header[column]) or len(self._others) < 2
-            own = any(
-                self.locator.candidates(cell)
-                for cell in cells
-                if not cell.isdigit() or "mask" in fold(self.header[column])
-            )
-            return own and names.is_masks(self.header[column]) and len(set(cells)) == len(cells)
-
-        asked = self._others if self.job.target is None else [self._named(self.job.target, "target")]
-        found = [column for column in asked if names_files(column)]
-        if len(found) > 1:
+        asked = self._others if self.job.target is None else self.spare
+        if len(found := list(filter(self._names_masks, asked))) > 1:
             problem = f"has several columns of masks: {listing([self.title(column) for column in found])}."
             raise refuse(self.path, f"{problem} Choose one with target=.", "ambiguous-column")
         return found[0] if found else None
@@ -88,11 +85,11 @@ class Table:
         if self.job.group is not None:
             return [self._named(self.job.group, "group")]
         found = []
-        for kind in (*_PEOPLE, *_LESIONS):
+        for kind in GROUP_WORDS:
             for column in self._others:
                 title = names.words(re.sub(f"(?i)^{kind}", f"{kind} ", self.header[column]))
                 # A bare "lesion" or "group" is the label where nothing else could be.
-                alone = kind in ("lesion", "group") and len(title) == 1 and self._is_last(column)
+                alone = kind != "patient" and len(title) == 1 and self._is_last(column)
                 if title[:1] == (kind,) and set(title[1:]) <= _ID_WORDS and not alone:
                     found.append(column)
         return found
@@ -101,7 +98,7 @@ class Table:
         rest = [
             at for at in self._others if at not in (column, self.split) and "id" not in names.words(self.header[at])
         ]
-        return self.job.target is None and not rest
+        return self.job.target is None and not rest and "group" not in os.path.basename(self.path).lower()
 
     @cached_property
     def spare(self) -> list[int]:
@@ -125,6 +122,12 @@ class Table:
         flags = all(flag(row.cell(column)) is not None for row in self.rows for column in self.spare)
         return len(self.spare) > 1 and flags and all(self.header[column] for column in self.spare)
 
+    @property
+    def says_label(self) -> bool:
+        """Whether there are labels beyond doubt, and not just some other fact about each image."""
+        titles = [set(names.words(self.header[column])) for column in self.spare]
+        return self.one_hot or any(not title or title & _LABEL_WORDS for title in titles)
+
     @cached_property
     def label(self) -> int:
         """The label column, where the table is not one-hot."""
@@ -137,34 +140,44 @@ class Table:
         raise refuse(self.path, f"{problem} Choose one with target=.", "ambiguous-column")
 
 
+@lru_cache(maxsize=256)
 def flag(cell: str) -> bool | None:
     """A one-hot cell's value; None for any other text."""
     match = re.fullmatch(r"(1(?:[.,]0*)?|true|yes|x)|0(?:[.,]0*)?|false|no|", cell.lower())
     return None if match is None else match[1] is not None
 
 
-def _image_column(rows: list[Row], locator: Locator) -> int | None:
-    """The column that names the most files; failing any, the first whose cells look like files."""
+def _naming_cells(rows: list[Row], locator: Locator) -> dict[int, set[str]]:
+    """By column, the cells that name a file: in a sample of the rows, or in all if the sample has none."""
+    found: dict[int, set[str]] = {}
     for sample in (rows[:: len(rows) // _SAMPLE_ROWS + 1], rows):
-        found: dict[int, set[str]] = {}
-        for row in sample:
+        naming = {cell for cell in set().union(*(row.cells for row in sample)) if cell and locator.candidates(cell)}
+        for row in sample if naming else ():
             for column, cell in enumerate(row.cells):
-                if cell and locator.candidates(cell):
+                if cell in naming:
                     found.setdefault(column, set()).add(cell)
         if found:
             break
-    else:
-        return next((at for row in rows for at, cell in enumerate(row.cells) if formats.is_raster(cell)), None)
+    return found
 
-    def merit(column: int) -> tuple[bool, bool, bool, int, int]:
+
+def _image_column(rows: list[Row], locator: Locator) -> int | None:
+    """The column that names the files; where none exists, the first whose cells look like files."""
+    if not (found := _naming_cells(rows, locator)):
+        cells = (pair for row in rows[:_SAMPLE_ROWS] for pair in enumerate(row.cells))
+        return next((column for column, cell in cells if formats.is_raster(cell)), None)
+    most = max(map(len, found.values()))
+
+    def merit(column: int) -> tuple[bool | int, ...]:
+        """With files named 0.png, 1.png and so on, row numbers and labels name files too."""
         cells = found[column]
         title = next((row.cell(column) for row in rows[:8] if _is_title(row.cell(column))), "")
-        of_masks = names.is_masks(title) or all(map(names.is_masks, cells))
-        many = 2 * len(cells) > max(map(len, found.values()))
-        says_so = not _FILE_WORDS.isdisjoint(names.words(title)) or any(map(formats.is_raster, cells))
-        return many, not of_masks, says_so, len(cells) * (not says_so) + names.is_images(title), -column
+        of_labels = names.is_masks(title) or all(map(names.is_masks, cells))
+        of_files = any(map(formats.is_raster, cells))
+        named = set(names.words(title)) & _FILE_WORDS
+        return 2 * len(cells) > most, not of_labels, of_files, bool(named - {"id"}), bool(named), of_files or len(cells)
 
-    return max(found, key=merit)
+    return max(sorted(found), key=merit)
 
 
 def _is_title(cell: str) -> bool:
@@ -182,32 +195,24 @@ def _body(rows: list[Row], image: int, locator: Locator) -> tuple[list[str], lis
         return re.sub(r"\d+", "0", row.cell(image))
 
     first = next(at for at, row in enumerate(rows) if is_file(row))
-    sound, later = rows[first], rows[first : first + _SAMPLE_ROWS]
-    width = sum(map(bool, sound.cells))
+    sound, wide = rows[first], min(2, max(row.width for row in rows[first : first + _SAMPLE_ROWS] if is_file(row)))
+    values = {pair for row in rows[first : first + _SAMPLE_ROWS] for pair in enumerate(row.cells) if pair[1]}
 
     def is_data(row: Row) -> bool:
         """Rows whose files are missing are data too, and must not pass for a header."""
-        if _is_title(row.cell(image)):
-            return False
-        repeats = any(
-            cell and cell == own.cell(at) for own in later for at, cell in enumerate(row.cells) if at != image
-        )
-        return pattern(row) == pattern(sound) or (
-            repeats and bool(row.cell(image)) and not formats.is_raster(sound.cell(image))
-        )
+        shares_a_value = not formats.is_raster(sound.cell(image)) and not values.isdisjoint(enumerate(row.cells))
+        return not _is_title(row.cell(image)) and (pattern(row) == pattern(sound) or shares_a_value)
 
     while first and is_data(rows[first - 1]):
         first -= 1
-    above = [row for row in rows[:first] if sum(map(bool, row.cells)) >= min(2, width) or _is_title(row.cell(image))]
-    titled = [row for row in above if _is_title(row.cell(image)) and sum(map(bool, row.cells)) >= min(2, width)]
-    header = (titled or above)[-1] if above else Row(0, [])
+    above = [at for at in range(first) if rows[at].width >= wide]
+    titled = [at for at in above if _is_title(rows[at].cell(image))]
+    header = rows[(titled or above)[-1]].cells if above else []
 
     def is_note(row: Row) -> bool:
-        lone = sum(map(bool, row.cells)) == 1 and width > 1 and not is_file(row) and pattern(row) != pattern(sound)
-        return lone or row.cells == header.cells
+        return row.cells == header or (row.width < wide and not is_file(row) and pattern(row) != pattern(sound))
 
-    start = rows.index(header) + 1 if titled else first
-    return header.cells, [row for row in rows[start:] if not is_note(row)]
+    return header, [row for row in rows[titled[-1] + 1 if titled else first :] if not is_note(row)]
 
 
 def read_table(path: str, root: Folder, job: Job) -> Table | None:

@@ -23,6 +23,11 @@ class Row(NamedTuple):
     line: int
     cells: list[str]
 
+    @property
+    def width(self) -> int:
+        """How many cells hold something."""
+        return len(self.cells) - self.cells.count("")
+
     def cell(self, column: int) -> str:
         return self.cells[column] if column < len(self.cells) else ""
 
@@ -81,7 +86,7 @@ def read_rows(path: str, fits: Callable[[list[Row]], int]) -> list[Row]:
         if separator == " " and (len(widths) != 1 or min(widths) < 3):
             return -1, 0  # spaces separate columns only in a table that is square; elsewhere they are part of names
         lower = rows[len(rows) // 2 :]  # below any title
-        return fits(rows), sum(bool(cell) for row in lower for cell in row.cells)
+        return fits(rows), sum(row.width for row in lower)
 
     separator = max([",", ";", "\t", "|", None, " "], key=score)
     try:

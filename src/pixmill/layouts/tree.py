@@ -7,6 +7,7 @@ from functools import cached_property
 from pixmill import formats
 from pixmill.columns import natural
 from pixmill.errors import DataError
+from pixmill.layouts import names
 from pixmill.legend import fold
 
 _CLUTTER = frozenset({"__macosx", "__pycache__", "$recycle.bin", "@eadir", "lost+found", "system volume information"})
@@ -65,9 +66,9 @@ class Folder:
     @cached_property
     def rasters(self) -> list[str]:
         """The images directly in this folder. DICOM slices are one image, whose path is the folder's."""
-        names = [name for name in self.files if formats.is_raster(name)]
-        whole = [self.join(name) for name in sorted(names, key=natural) if not name.lower().endswith(_SLICES)]
-        if len(whole) < len(names) or (not names and self._holds_bare_dicom()):
+        found = [name for name in self.files if formats.is_raster(name)]
+        whole = [self.join(name) for name in sorted(found, key=natural) if not name.lower().endswith(_SLICES)]
+        if len(whole) < len(found) or (not found and self._holds_bare_dicom()):
             return [self.path, *whole]
         return whole
 
@@ -77,6 +78,12 @@ class Folder:
         from pixmill.formats.dicom import holds_dicom
 
         return holds_dicom(self.path)
+
+    @cached_property
+    def split(self) -> str | None:
+        """The split that this folder is in. "val/train station" is in val."""
+        named = (name_of(part) for name_of in (names.split_of, names.split_in) for part in reversed(self.parts))
+        return next(filter(None, named), None)
 
     def walk(self) -> Iterator["Folder"]:
         yield self
