@@ -42,7 +42,7 @@ MASK_CLASSES = {"classes": {10: "blue", 20: "green", 30: "red"}, "ignore": [255]
 
 
 def scene_files(root, bands=12, classes=3, seed=0):
-    """A cube of 8-pixel fields with a spectrum for each class; labels are 2, 4 and so on, and 0 on the paths between."""
+    """A cube of 8-pixel fields with a spectrum for each class. Labels are 2, 4 and so on, and 0 on the paths."""
     rng = np.random.default_rng(seed)
     ids = rng.integers(classes, size=(7, 8)).repeat(8, 0).repeat(8, 1)
     cube = rng.uniform(1000, 3000, (classes, bands))[ids] + rng.normal(0, 60, (*ids.shape, bands))

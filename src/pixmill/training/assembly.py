@@ -117,5 +117,6 @@ def new_learner(run: Run, recipe: Recipe, options: Options) -> Learner:
 def calibrate(run: Run, data: Dataset, recipe: Recipe, seed: int) -> None:
     """Show a spectral network its training pixels."""
     if isinstance(run.network, networks.SpectralCnn):
-        centres = training_loader(run, data, replace(recipe, sample=Pixels(1), batch_size=20_000), seed, transforms=[])
-        run.network.calibrate(centres.next_batch()[0].flatten(1))
+        spectra = replace(recipe, sample=Pixels(1), batch_size=20_000, augmentation=[])
+        x = training_loader(run, data, spectra, seed, shard=False).next_batch()[0]
+        run.network.calibrate(x.flatten(1), same_fields=data.regions is not None and data.patch is None)

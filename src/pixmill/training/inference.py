@@ -42,23 +42,26 @@ class Predictor:
     """Iterating gives this rank's share of the items' predictions, with the network's weights at that time.
 
     `quick` is for validation: bfloat16 and no mirror images. Otherwise the arithmetic is float32, so that a score
-    does not depend on the hardware, the batches or the number of ranks. `everywhere` maps unlabelled pixels too.
+    does not depend on the hardware, the batches or the number of ranks. With `everything`, this rank alone predicts
+    all items, and all of a scene's pixels.
     """
 
     def __init__(
-        self, run: Run, data: Dataset, quick: bool = False, everywhere: bool = False, progress: Progress = None
+        self, run: Run, data: Dataset, quick: bool = False, everything: bool = False, progress: Progress = None
     ) -> None:
         spec = run.spec
         self.run, self.data, self.quick, self.progress = run, data, quick, progress
+        self.shared = not everything
         batch = int(np.clip(_BATCH_VALUES // (np.prod(spec.size) * len(spec.mean)), 1, 256))
         self.loader = Loader(
             data,
-            sample=Pixels(spec.size[0], unlabelled=everywhere) if spec.task == "scene" else None,
+            sample=Pixels(spec.size[0], unlabelled=everything) if spec.task == "scene" else None,
             transforms=spec.preparation(),
             batch_size=1 if spec.task == "segmentation" else batch,
             normalize=(spec.mean, spec.std),
             channels_last=True,
             info=True,
+            shard=self.shared,
             cache="auto" if quick else False,
             device=str(run.device),
         )
@@ -128,8 +131,8 @@ class Predictor:
             centres = np.asarray(info.window) @ [x.shape[2] / 2, x.shape[3] / 2, 1]
             answers = (column.cpu().numpy() for column in (chances.argmax(1), given, chances[:, -1].clone()))
             mine.append((np.asarray(info.index), *centres.astype(np.int32).T, *answers))
-        batches = [batch for share in hardware.gather(mine) for batch in share]
-        if hardware.is_leader() and batches:
+        batches = [batch for share in hardware.gather(mine) for batch in share] if self.shared else mine
+        if batches and (hardware.is_leader() or not self.shared):
             items, *columns = map(np.concatenate, zip(*batches, strict=True))
             order = np.argsort(items, kind="stable")
             for index, rows in enumerate(np.split(order, np.searchsorted(items[order], range(1, len(self.data))))):

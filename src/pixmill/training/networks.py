@@ -56,7 +56,8 @@ class SpectralCnn(nn.Module):
     A fixed spatial kernel learns the layout of the training fields, which says nothing about other fields.
     """
 
-    COMPONENTS, WIDTH, KERNELS, NEIGHBOURS, NOISE = 40, 64, 4, 40, 0.25
+    COMPONENTS, WIDTH, KERNELS, NEIGHBOURS, NOISE = 64, 64, 4, 40, 0.25
+    disturbed = True
     whitening: Tensor
     distance: Tensor
 
@@ -79,22 +80,25 @@ class SpectralCnn(nn.Module):
             nn.Linear(128, classes),
         )
 
-    def calibrate(self, spectra: Tensor) -> None:
-        """Whiten as these normalised training spectra (N, bands) ask: neighbouring bands are nearly equal."""
-        spectra = spectra.cpu().double()
+    def calibrate(self, spectra: Tensor, same_fields: bool) -> None:
+        """Decorrelate bands as these normalised training spectra (N, bands) ask.
+
+        `same_fields` says that the pixels to predict lie scattered among them. A field's quirks then help rather than
+        mislead, so faint components are kept at full strength and training samples are left undisturbed.
+        """
+        spectra, self.disturbed = spectra.cpu().double(), not same_fields
         variances, axes = (part.flip(-1) for part in torch.linalg.eigh(spectra.T @ spectra / len(spectra)))
-        whitening = (axes / (variances + 0.01).sqrt())[:, : self.whitening.shape[1]]
+        whitening = (axes / (variances + 0.01) ** (0.5 if same_fields else 0.35))[:, : self.whitening.shape[1]]
         self.whitening.copy_((whitening / (spectra @ whitening).std().clamp(min=1e-3)).float())
 
     def forward(self, x: Tensor) -> Tensor:
+        disturbed, count = self.training and self.disturbed, len(self.distance)
+        used = torch.randperm(count)[: self.NEIGHBOURS] if disturbed else torch.arange(count)
+        used = torch.cat([torch.tensor([count // 2]), used[used != count // 2]]).to(x.device)  # the centre first
         with torch.autocast(x.device.type, enabled=False):  # what tells classes apart is in the low bits
-            pixels, centre = x.flatten(2).mT, len(self.distance) // 2
-            used = (
-                torch.randperm(len(self.distance))[: self.NEIGHBOURS] if self.training else torch.arange(2 * centre + 1)
-            )
-            used = torch.cat([torch.tensor([centre]), used[used != centre]]).to(x.device)
-            spectra, odds = pixels.index_select(1, used) @ self.whitening, -self.distance[used, None] * self.falloff
-            if self.training:
+            spectra = x.flatten(2).mT.index_select(1, used) @ self.whitening
+            odds = -self.distance[used, None] * self.falloff
+            if disturbed:
                 spectra, odds = self._disturb(spectra, odds)
             features = self.spectral(spectra)
             keys = self.keys(features).unflatten(2, (self.KERNELS, -1))
@@ -106,7 +110,7 @@ class SpectralCnn(nn.Module):
     def _disturb(self, spectra: Tensor, odds: Tensor) -> tuple[Tensor, Tensor]:
         """Shift each patch's spectra together, as another field would, and hide most of the centre's neighbours."""
         shift = self.NOISE * torch.randn_like(spectra[:, :1])
-        hidden = torch.rand_like(spectra[..., :1]) > torch.rand_like(spectra[:, :1, :1]) ** 2
+        hidden = torch.rand_like(spectra[..., :1]) > torch.rand_like(spectra[:, :1, :1]) ** 3
         hidden[:, 0] = False
         return spectra + shift, odds - 1e4 * hidden
 

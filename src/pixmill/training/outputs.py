@@ -43,7 +43,7 @@ def predict(
     run = load_run(run, model)
     opened = input if isinstance(input, Dataset) else layouts.open(input, **open_options)
     data = matched(opened, run.spec, labelled=False)
-    answers = Predictor(run, data, everywhere=True, progress=progress)
+    answers = Predictor(run, data, everything=True, progress=progress)
     if out is None:
         return list(answers)
     inputs = [run.folder, *run.folder.glob("*.json"), *files_of(opened.catalog)]

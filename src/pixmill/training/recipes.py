@@ -153,7 +153,7 @@ def _photos(survey: Survey, options: Options) -> Recipe:
 
 def _scene(data: Dataset, options: Options) -> Recipe:
     side = options.size or (min(data.patch or 11, 11) - 1) | 1
-    return Recipe("scene", models.SPECTRAL, [side] * 2, 1, 64, 5e-3, "", [], sample=Pixels(side), rarity=0.5)
+    return Recipe("scene", models.SPECTRAL, [side] * 2, 1, 64, 5e-3, "", [], sample=Pixels(side), smoothing=0.1, rarity=0.5)
 
 
 def _segmentation(data: Dataset, survey: Survey, options: Options) -> Recipe:

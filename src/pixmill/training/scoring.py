@@ -57,8 +57,7 @@ def evaluate(
 def predictions(run: Location | Run, data: Dataset, progress: Progress = None) -> list[Prediction]:
     """Each item's prediction, truth and loss, in the items' order. Scenes are mapped whole."""
     run = load_run(run)
-    mine = list(Predictor(run, matched(data, run.spec), everywhere=True, progress=progress))
-    return sorted((one for share in hardware.gather(mine) for one in share), key=lambda one: one.index)
+    return list(Predictor(run, matched(data, run.spec), everything=True, progress=progress))
 
 
 def _own_splits(run: Run, data: Dataset) -> Dataset | None:
