@@ -9,6 +9,8 @@ from pixmill.duplicates.fingerprints import FINGERPRINT, blocks, record
 from pixmill.duplicates.search import clusters
 from pixmill.system import cores, parallel_map
 
+__all__ = ["FINGERPRINT", "Progress", "blocks", "clusters", "find", "record", "runs"]
+
 Progress = Callable[[float, float], None] | None
 
 
