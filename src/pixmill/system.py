@@ -2,8 +2,9 @@
 
 import math
 import os
+import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
@@ -50,6 +51,16 @@ def memory() -> int:
 
     limits = [limit for (limit,) in _limits("memory", "memory.max", "memory.limit_in_bytes")]
     return min([int(psutil.virtual_memory().total), *limits]) // local_ranks()
+
+
+_locks: dict[Hashable, threading.Lock] = {}
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_locks.clear)
+
+
+def lock_for(key: Hashable) -> threading.Lock:
+    """A process-wide lock. A forked child gets new ones, since the threads that held the old ones are gone."""
+    return _locks.get(key) or _locks.setdefault(key, threading.Lock())
 
 
 def parallel_map(function: Callable[[A], B], values: Iterable[A], threads: int | None = None) -> Iterator[B]:

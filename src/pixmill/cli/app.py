@@ -83,6 +83,7 @@ _OPEN_OPTIONS: dict[str, tuple[Callable[[str], object], str, str]] = {
     "ignore": (_words, "LIST", "Stored ids that are not classes. Give '' for none."),
     "target": (str, "COLUMN", "A table's label column."),
     "group": (str, "COLUMN", "A table's lesion or patient column."),
+    "fold": (int, "N", "Which fold of a splits.json, from 0."),
     "key": (str, "NAME", "The image's variable in a .mat or .npz file."),
     "labels_key": (str, "NAME", "The labels' variable in a .mat or .npz file."),
     "axes": (str, "ORDER", "The stored axis order, such as CHW."),

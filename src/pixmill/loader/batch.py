@@ -1,0 +1,162 @@
+"""One batch, which several threads may fill at once."""
+
+import threading
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pixmill.draws import key_of
+from pixmill.errors import DataError, size_text
+from pixmill.loader.block import Block, Run
+from pixmill.loader.delivery import Delivery
+from pixmill.raster import Array
+
+
+class Info(NamedTuple):
+    """Where the samples of a batch come from."""
+
+    index: Any  # type: ignore[assignment]
+    """(B,): each sample's item in the dataset."""
+    window: Any
+    """(B, n, n + 1): source position = window @ (output position, 1), in array order, with centres at i + 0.5."""
+
+
+class Batch:
+    def __init__(self, block: Block, first: int, last: int, delivery: Delivery, never_empty: bool) -> None:
+        """`never_empty` borrows a later sample if all of this batch's are skipped, which keeps ranks in step."""
+        self.block, self.first, self.last = block, first, last
+        self._pipeline, self._delivery, self._never_empty = block.pipeline, delivery, never_empty
+        self._lock, self._done = threading.Lock(), threading.Lock()
+        self._done.acquire()
+        self._left = last - first
+        self._filled: list[range] = []
+        self._arrays: tuple[Array, Array] | None = None
+        self._shapes: tuple[tuple[int, ...], tuple[int, ...], int] = ((), (), 0)
+        self._windows: dict[int, Array] = {}
+        self._result: tuple[Any, ...] | None = None
+        self._error: BaseException | None = None
+        self.reading_ahead = False
+
+    def fill(self, first: int, last: int) -> None:
+        """Render some of the block's rows. The thread that renders the last of them finishes the batch."""
+        try:
+            for run in self.block.runs(first, last):
+                self._take(run)
+            with self._lock:
+                self._left -= last - first
+                if self._left:
+                    return
+            self._result = self._finish()
+        except BaseException as error:  # it is raised again in the caller's thread
+            with self._lock:
+                if self._error:
+                    return
+                self._error = error
+        self._done.release()
+
+    def result(self) -> tuple[Any, ...] | None:
+        """Wait for the batch, and hand it over. None means that every sample was skipped."""
+        self._done.acquire()
+        if self._error:
+            raise self._error
+        result, self._result = self._result, None
+        return result
+
+    def _take(self, run: Run) -> None:
+        plan, first, last, row = run
+        pipeline, at = self._pipeline, run.row - self.first
+        if pipeline.settings.info:
+            self._windows[at] = plan.windows.affine(slice(first, last))
+        for start, end in pairwise([first, *plan.windows.size_changes(first, last), last]):
+            size, here = tuple(plan.windows.size[start, 3 - pipeline.ndim :].tolist()), row + start - first
+            if pipeline.functions:
+                self._through_functions(Run(plan, start, end, here), size)
+                continue
+            planes = not pipeline.settings.channels_last
+            shape = (pipeline.channels, *size) if planes else (*size, pipeline.channels)
+            target, kind = (size, self._delivery.mask_type) if pipeline.slots.masks else ((), np.int64)
+            images, targets = self._room(shape, target, kind, here)
+            masks = targets[here - self.first :] if pipeline.slots.masks else None
+            pipeline.renderer.draw(plan, start, end, images[here - self.first :], planes, masks)
+        self._filled.append(range(at, at + last - first))
+
+    def _through_functions(self, run: Run, size: tuple[int, ...]) -> None:
+        pipeline, classes, count = self._pipeline, self.block.classes, run.last - run.first
+        drawn = self._delivery.empty((count, *size, pipeline.channels), np.float32)
+        masks = self._delivery.empty((count, *size), np.int64) if classes is None else None
+        pipeline.renderer.draw(run.plan, run.first, run.last, drawn, False, masks)
+        given = masks if classes is None else classes[run.row : run.row + count].tolist()
+        for row, image, target in zip(range(run.row, run.row + count), drawn, given, strict=True):  # type: ignore[arg-type]
+            rng = np.random.Generator(np.random.SFC64(int(self.block.draws.keys[row])))
+            for function in pipeline.functions:
+                image, target = _pair(function(image, target, rng), function, "(image, target)")
+            image = image if pipeline.settings.channels_last else np.moveaxis(image, -1, 0)
+            kind = np.float32 if target.dtype.kind == "f" else np.int64
+            images, targets = self._room(image.shape, target.shape, kind, row)
+            images[row - self.first], targets[row - self.first] = image, target
+
+    def _room(self, shape: tuple[int, ...], target: tuple[int, ...], kind: Any, row: int) -> tuple[Array, Array]:
+        """The batch's arrays, which take their shape from the first sample to arrive."""
+        with self._lock:
+            if self._arrays is None:
+                count, empty = self.last - self.first, self._delivery.empty
+                self._arrays = empty((count, *shape), np.float32), empty((count, *target), kind)
+                self._shapes = (shape, target, row)
+        if (shape, target) != self._shapes[:2]:
+            raise self._mismatch(sorted([(row, shape), (self._shapes[2], self._shapes[0])]))
+        return self._arrays
+
+    def _mismatch(self, samples: list[tuple[int, tuple[int, ...]]]) -> DataError:
+        spatial = slice(-1) if self._pipeline.settings.channels_last else slice(1, None)
+        names = [self._pipeline.name(int(self.block.indices[row])) for row, _ in samples]
+        sizes = [size_text(shape[spatial]) for _, shape in samples]
+        return DataError(
+            f"{names[0]} gives a sample of size {sizes[0]}, but {names[1]} gives one of size {sizes[1]}, and a batch "
+            "needs one shape. End the transforms with Resize((h, w)), CenterCrop or RandomResizedCrop, "
+            "sample with Patches or Grid, or use batch_size=1.",
+            "size-mismatch",
+            names,
+        )
+
+    def _finish(self) -> tuple[Any, ...] | None:
+        if self._arrays is None:
+            return self._borrow() if self._never_empty else None
+        (x, y), self._arrays = self._arrays, None
+        block, settings, rows = self.block, self._pipeline.settings, slice(self.first, self.last)
+        if block.classes is not None and not self._pipeline.functions:
+            y[:] = block.classes[rows]
+        kept: Any = slice(None)
+        if sum(map(len, self._filled)) < len(x):
+            kept = sorted(row for filled in self._filled for row in filled)
+            x, y = x[kept], y[kept]
+        if settings.channels_last:
+            x = x.transpose(0, -1, *range(1, x.ndim - 1))
+        if settings.one_hot:
+            classes = np.arange(len(settings.data.classes)).reshape(-1, *[1] * (y.ndim - 1))
+            y = np.equal(
+                y[:, None], classes, out=self._delivery.empty((len(y), len(classes), *y.shape[1:]), np.float32)
+            )
+        if function := settings.batch_transform:
+            rng = np.random.default_rng(key_of(int(block.draws.keys[self.first]), "batch"))
+            x, y = _pair(function(x, y, rng), function, "(x, y)")
+        result = self._delivery.send(x, y)
+        if not settings.info:
+            return result
+        windows = np.concatenate([self._windows[at] for at in sorted(self._windows)])
+        return (*result, Info(self._delivery.wrap(block.indices[rows][kept].copy()), self._delivery.wrap(windows)))
+
+    def _borrow(self) -> tuple[Any, ...]:
+        block, start = self.block, int(self.block.positions[self.last - 1]) + 1
+        for position in range(start, start + 2 * self._pipeline.slots.count):
+            other = Batch(Block(self._pipeline, block.epoch_key, np.array([position])), 0, 1, self._delivery, False)
+            other.fill(0, 1)
+            if result := other.result():
+                return result
+        raise DataError(f"No item of {self._pipeline.data} can be read. pixmill check lists what is wrong.")
+
+
+def _pair(result: Any, function: object, wanted: str) -> tuple[Array, Array]:
+    if not isinstance(result, tuple | list) or len(result) != 2:
+        raise TypeError(f"{function!r} must return {wanted}, but it returned {type(result).__name__}.")
+    return np.asarray(result[0]), np.asarray(result[1])

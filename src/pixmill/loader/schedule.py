@@ -1,0 +1,41 @@
+"""Which positions of an epoch each rank takes at each step."""
+
+import sys
+from dataclasses import dataclass
+
+
+def current_rank() -> tuple[int, int]:
+    """This process's rank and the number of ranks, from torch.distributed if the program has started it."""
+    distributed = sys.modules.get("torch.distributed")
+    if distributed is None or not (distributed.is_available() and distributed.is_initialized()):
+        return 0, 1
+    return distributed.get_rank(), distributed.get_world_size()
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """A step takes the next `batch_size * ranks` positions, so progress is one number whatever the ranks."""
+
+    start: int
+    length: int
+    batch_size: int
+    rank: int
+    ranks: int
+    training: bool
+    drop_last: bool
+
+    def __len__(self) -> int:
+        steps, rest = divmod(max(self.length - self.start, 0), self.batch_size * self.ranks)
+        # Training ranks must stay in step, and an evaluation must count no sample twice.
+        return steps + (not self.drop_last and rest > (0 if self.training else self.rank))
+
+    def reached(self, steps: int) -> int:
+        """The position that all ranks have reached after some steps."""
+        return min(self.start + steps * self.batch_size * self.ranks, self.length)
+
+    def positions(self, step: int) -> range:
+        """This rank's. Where training leaves it none, it gets one from past the epoch's end."""
+        first = self.reached(step)
+        each, extra = divmod(max(self.reached(step + 1) - first, self.ranks if self.training else 0), self.ranks)
+        first += self.rank * each + min(self.rank, extra)
+        return range(first, first + each + (self.rank < extra))
