@@ -18,7 +18,7 @@ _NOT_A_CLASS = re.compile(r"background|bg|un(labell?ed|classified|defined|known|
 
 def fold(text: str) -> str:
     """A name without what differs between systems and typists: letter case, Unicode form and outer spaces."""
-    return (text if text.isascii() else unicodedata.normalize("NFC", text)).strip().casefold()
+    return (text if text.isascii() else unicodedata.normalize("NFKC", text)).strip().casefold()
 
 
 def colour(value: object) -> int | None:

@@ -76,6 +76,7 @@ def _search(folder: Folder, job: Job, outer: list[Layout], inner: list[Layout]) 
         if (data := layout(folder, job)) is not None:
             return data
     if (wrapped := _wrapped(folder)) is not None:
+        job.leave_out(folder.rasters, f"beside {wrapped.name}")
         return _search(wrapped, job, outer, inner)
     return next((data for layout in inner if (data := layout(folder, job)) is not None), None)
 
@@ -92,6 +93,8 @@ def _nothing_in(folder: Folder) -> DataError:
 def _is_table(path: str) -> bool:
     if path.lower().endswith(_SPREADSHEETS):
         raise refuse(path, "is a spreadsheet. Save it as CSV, and pass that as labels=.", "unsupported")
+    if path.lower().endswith((".json", ".xml")):
+        raise refuse(path, "is not a colour table. Outlines and boxes are not read: draw them as masks.", "unsupported")
     return path.lower().endswith(TABLE_SUFFIXES)
 
 
@@ -119,33 +122,43 @@ def _file(path: str, job: Job, labels_key: str | None) -> Dataset:
     return scenes.scene(path, job.labels, labels_key, job)
 
 
+def _with_labels(folder: Folder, labels: str, job: Job, labels_key: str | None) -> Dataset:
+    """A folder with a table, or one that holds a single image, such as a DICOM series, with its label raster."""
+    if _is_table(labels):
+        return _from_table(labels, folder, job)
+    images = [image for image in folder.all_rasters if image != labels]
+    if len(images) != 1:
+        problem = f"holds {len(images)} images, but {labels} labels one. Open that image's own file."
+        raise refuse(folder.path, problem, "bad-option")
+    return scenes.scene(images[0], labels, labels_key, job)
+
+
+def _named(folder: Folder, job: Job, layout: str) -> Dataset:
+    innermost = layout == "folders"  # any wrapping folder would pass for a class
+    data = _search(folder, job, [] if innermost else [LAYOUTS[layout]], [LAYOUTS[layout]] if innermost else [])
+    if data is None:
+        problem = f"does not have the layout {layout!r}. Leave out layout= to have it found."
+        raise refuse(folder.path, problem, "bad-option")
+    return data
+
+
 def detect(path: str, job: Job, layout: str | None, labels_key: str | None) -> Dataset:
     """`job.labels` is a label raster, a folder of masks or a table, but no longer a colour table."""
     if not os.path.isdir(path):
         return _file(path, job, labels_key)
     folder = Folder(path)
-    if job.labels is not None and os.path.isfile(job.labels) and layout != "idx":
-        if _is_table(job.labels):
-            return _from_table(job.labels, folder, job)
-        images = [image for image in folder.all_rasters if image != job.labels]
-        if len(images) != 1:
-            problem = f"holds {len(images)} images, but {job.labels} labels one. Open that image's own file."
-            raise refuse(path, problem, "bad-option")
-        return scenes.scene(images[0], job.labels, labels_key, job)
+    if job.labels is not None:
+        if os.path.isdir(job.labels):
+            return job.dataset("pairs", pairs.pair(job, folder, Folder(job.labels)), "masks")
+        return _with_labels(folder, job.labels, job, labels_key)
     if layout is not None:
-        data = (
-            _search(folder, job, [], [LAYOUTS[layout]])
-            if layout == "folders"
-            else _search(folder, job, [LAYOUTS[layout]], [])
-        )
-    elif job.labels is not None:
-        data = pairs.paired_folders(folder, job)
-    else:
-        data = _search(folder, job, _BY_CONTENTS, _BY_FOLDERS)
-    if data is None and not folder.all_rasters:
+        return _named(folder, job, layout)
+    if (data := _search(folder, job, _BY_CONTENTS, _BY_FOLDERS)) is None:
         raise _nothing_in(folder)
-    if data is None:
-        raise refuse(path, f"does not have the layout {layout!r}. Leave out layout= to have it found.", "bad-option")
-    if data.catalog.layout == "flat" and len(data) == 1 and layout is None and not data.splits:
-        return scenes.scene(data.catalog.name(0), None, labels_key, job)
-    return data
+    if data.catalog.layout != "flat":
+        return data
+    if unread := sorted(name for name in folder.files if name.lower().endswith((".csv", ".tsv", *_SPREADSHEETS))):
+        job.notices.append(
+            f"{path} is opened without labels. If {unread[0]} holds them, pass it as labels= to see why."
+        )
+    return scenes.scene(data.catalog.name(0), None, labels_key, job) if len(data) == 1 and not data.splits else data

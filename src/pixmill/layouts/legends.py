@@ -10,7 +10,7 @@ from typing import Any
 from pixmill import formats
 from pixmill.errors import DataError
 from pixmill.layouts import names
-from pixmill.layouts.text import TABLE_SUFFIXES, Row, read_rows, read_text, refuse
+from pixmill.layouts.text import TABLE_SUFFIXES, Row, read_rows, read_text, refuse, whole_number
 from pixmill.layouts.tree import Folder
 from pixmill.legend import VOID, Legend, colour
 
@@ -53,10 +53,11 @@ def _titled_colours(header: Row, rows: list[Row]) -> list[tuple[str, int | None]
     name = next((at for at in texts if _NAME_WORDS & set(names.words(header.cells[at]))), texts[0] if texts else None)
 
     def packed(row: Row) -> int | None:
-        parts = [re.fullmatch(r"([0-9]{1,3})(?:[.,]0+)?", row.cell(at)) for at in channels]
-        return colour([int(part[1]) for part in parts if part])
+        return colour([whole_number(row.cell(at)) for at in channels])
 
-    rows = [row for row in rows if row.cells != header.cells and row.width > 1]
+    rows = [
+        row for row in rows if row.cells != header.cells and row.width > 1 and any(map(str.isdigit, "".join(row.cells)))
+    ]
     return [("" if name is None else row.cell(name), packed(row)) for row in rows]
 
 
@@ -87,8 +88,7 @@ def _text_colours(path: str) -> list[tuple[str, int | None]]:
     first = next((at for at, (_, value) in enumerate(found) if value is not None), len(found))
     found = found[first:]
     # Rows of image ids with three one-hot flags are no colours.
-    dark = all(value is None or not value & 0xFEFEFE for _, value in found)
-    return [] if dark or 2 * sum(value is None for _, value in found) > len(found) else found
+    return found if 2 * sum(bool(value and value & 0xFEFEFE) for _, value in found) >= len(found) else []
 
 
 def colour_table(path: str) -> Legend | None:

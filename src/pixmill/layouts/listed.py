@@ -13,9 +13,9 @@ from pixmill.errors import DataError
 from pixmill.labels import listing
 from pixmill.layouts import legends, long_lists, names
 from pixmill.layouts.job import Entry, Job, Kind, Layout
-from pixmill.layouts.names import split_of_file
+from pixmill.layouts.names import split_of_list
 from pixmill.layouts.tables import GROUP_WORDS, Table, flag, read_table
-from pixmill.layouts.text import TABLE_SUFFIXES, Row, read_text, refuse
+from pixmill.layouts.text import TABLE_SUFFIXES, Row, read_text, refuse, whole_number
 from pixmill.layouts.tree import Folder
 from pixmill.legend import MAX_CLASSES
 
@@ -23,14 +23,24 @@ _NOT_LABELS = re.compile(r"submission|prediction|licen[cs]e|attribution|credit|r
 _LIST_FOLDERS = ("lists", "list", "splits", "meta")
 
 
+def _is_list(path: str) -> bool:
+    return path.lower().endswith(".txt")
+
+
+def _has_own_folder(name: str, folder: Folder) -> bool:
+    """Whether a list is that of a split with a name of its own, as holdout.txt is beside holdout/."""
+    return names.split_of_list(folder.join(name)) == os.path.splitext(name)[0]
+
+
 def discover(folder: Folder) -> list[str]:
     """Lists that are named for a split, or else every CSV table. Other text files are notes."""
     for part in (folder, *filter(None, map(folder.folder, _LIST_FOLDERS))):
         texts = [name for name in part.files if name.lower().endswith(TABLE_SUFFIXES) and not _NOT_LABELS.search(name)]
         lists = [name for name in texts if names.split_of(os.path.splitext(name)[0]) or name.lower() == "all.txt"]
+        lists += [name for name in texts if lists and name not in lists and _has_own_folder(name, part)]
         tables = [name for name in texts if name.lower().endswith((".csv", ".tsv"))]
         tables = tables or [name for name in texts if name.lower() in ("labels.txt", "list.txt")]
-        if found := sorted(lists or tables, key=lambda name: (split_order(split_of_file(name) or ""), natural(name))):
+        if found := sorted(lists or tables, key=lambda name: (split_order(names.split_in(name) or ""), natural(name))):
             return [part.join(name) for name in found]
     return []
 
@@ -38,7 +48,7 @@ def discover(folder: Folder) -> list[str]:
 def _class(table: Table, row: Row, unclear: list[str]) -> str | None:
     if not table.one_hot:
         return row.cell(table.label) or None
-    marked = [table.header[column] for column in table.spare if flag(row.cell(column))]
+    marked = [table.header[column] for column in table.one_hot if flag(row.cell(column))]
     if len(marked) > 1:
         unclear.append(f"line {row.line} ({listing(marked)})")
     return marked[0] if marked else None
@@ -84,7 +94,7 @@ def entries_of(table: Table, labelled: bool = True) -> list[Entry]:
             missing[table.locator.direct(name) if name else table.path] = f"{name or 'no name'} (line {row.line})"
         return found[0] if len(found) == 1 else None
 
-    entries, own_split = [], split_of_file(table.path)
+    entries, own_split = [], split_of_list(table.path)
     for row, group in zip(table.rows, _groups(table), strict=True):
         split = own_split if table.split is None else row.cell(table.split)
         split = split and (names.split_of(split) or split.lower())
@@ -93,7 +103,7 @@ def entries_of(table: Table, labelled: bool = True) -> list[Entry]:
         if table.mask is not None and row.cell(table.mask) and (target := locate(row, table.mask, split)) is None:
             continue
         if image is not None:
-            unsplit = table.split is None and not split
+            unsplit = table.split is None and not split and any(table.header)
             entries.append(Entry(image, target, table.locator.split_around(image) if unsplit else split or None, group))
     if unclear:
         problem = f"marks more than one class in {listing(unclear, 3)}, but an image has one label."
@@ -111,21 +121,19 @@ def entries_of(table: Table, labelled: bool = True) -> list[Entry]:
 def _numbered(entries: list[Entry], tables: Sequence[Table]) -> list[Entry] | None:
     """The entries with their labels as ids, if the labels are ids. Under a header, "007" and "2019" are names."""
     bare = not any(any(table.header) for table in tables)
-    number = re.compile(r"\+?([0-9]{1,18})(?:[.,]0{1,2})?" if bare else r"(0|[1-9][0-9]{0,17})(?:[.,]0{1,2})?")
-    ids = {label: number.fullmatch(label) for label in {entry.target for entry in entries if entry.target}}
-    plain = {label: str(int(match[1])) for label, match in ids.items() if match}
-    if len(plain) < len(ids):
-        odd = [entry for entry in entries if entry.target and entry.target not in plain]
-        fractions = [entry for entry in odd if re.fullmatch(r"-?\d+[.,]\d+", entry.target or "")]
-        if (bare and plain and len(odd) * 2 <= len(entries) and any(entry.target != "-1" for entry in odd)) or (
-            bare and fractions
-        ):
+    labels = {entry.target for entry in entries if entry.target}
+    ids = {
+        label: i for label in labels if (i := whole_number(label)) is not None and (bare or not re.match(r"0\d", label))
+    }
+    if odd := [entry for entry in entries if entry.target and entry.target not in ids]:
+        slip = 2 * len(odd) <= len(entries) and labels - set(ids) != {"-1"}
+        if bare and ((ids and slip) or re.fullmatch(r"-?\d+[.,]\d+", str(odd[0].target))):
             problem = f"gives {odd[0].image} the label {odd[0].target!r}, but its labels should be whole numbers."
             raise refuse(tables[0].path, f"{problem} Correct that line.", "bad-labels")
         return None
-    if max(map(int, plain.values()), default=0) >= (MAX_CLASSES if bare else max(1000, 2 * len(plain))):
+    if max(ids.values(), default=0) >= (MAX_CLASSES if bare else max(1000, 2 * len(ids))):
         return None
-    return [entry._replace(target=plain.get(entry.target or "")) for entry in entries]
+    return [entry._replace(target=entry.target and str(ids[entry.target])) for entry in entries]
 
 
 def _annotated(data: Dataset, tables: Sequence[Table], job: Job) -> Dataset:
@@ -145,8 +153,8 @@ def _annotated(data: Dataset, tables: Sequence[Table], job: Job) -> Dataset:
 
 def _tables(paths: Sequence[str], folder: Folder, job: Job) -> list[Table]:
     tables = [table for path in paths if (table := read_table(path, folder, job)) is not None and table.rows]
-    splits = [split_of_file(table.path) for table in tables]
-    if len(tables) > 1 and (None in splits or len(set(splits)) < len(splits)):
+    splits = [split_of_list(table.path) for table in tables]
+    if len(tables) > 1 and (len(set(splits)) < len(splits) or (None in splits and not all(map(_is_list, paths)))):
         found = [table.path for table in tables]
         problem = f"{folder.path} has several tables that name images: {listing(list(map(os.path.basename, found)))}."
         raise DataError(f"{problem} Choose one with labels=.", "ambiguous-layout", found)

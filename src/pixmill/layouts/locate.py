@@ -16,7 +16,7 @@ class Locator:
     """A name is a path from the list's folder or the dataset's. Failing that, name and file must end alike."""
 
     def __init__(self, root: Folder, list_path: str) -> None:
-        self.root, self.split = root, names.split_of_file(list_path)
+        self.root, self.split = root, names.split_of_list(list_path)
         self.bases = list(dict.fromkeys([root.path, os.path.dirname(list_path)]))
 
     def direct(self, name: str) -> str:

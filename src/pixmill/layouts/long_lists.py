@@ -15,7 +15,7 @@ from pixmill.dataset import Dataset
 from pixmill.layouts import legends
 from pixmill.layouts.job import Job, leaking_pairs
 from pixmill.layouts.locate import Locator
-from pixmill.layouts.names import split_of_file
+from pixmill.layouts.names import split_of_list
 from pixmill.layouts.text import read_text
 from pixmill.layouts.tree import Folder
 from pixmill.raster import Array
@@ -147,13 +147,13 @@ def _distinct(hashes: Array) -> tuple[Array | slice, Array]:
 
 def _suits(paths: Sequence[str], job: Job) -> bool:
     plain = all(path.lower().endswith((".txt", ".lst")) and os.path.isfile(path) for path in paths)
-    distinct = len(set(map(split_of_file, paths))) == len(paths) < 256
+    distinct = len(set(map(split_of_list, paths))) == len(paths) and 0 < len(paths) < 256
     return plain and distinct and not (job.target or job.group) and sum(map(os.path.getsize, paths)) >= LONG_BYTES
 
 
 def _splits(paths: Sequence[str], rows: list[Array], repeats: bool) -> dict[str, Array] | None:
     """None where training and held-out lists share an image."""
-    splits = {name: own for name, own in zip(map(split_of_file, paths), rows, strict=True) if name}
+    splits = {name: own for name, own in zip(map(split_of_list, paths), rows, strict=True) if name}
     if not repeats:
         return splits
     if any(np.isin(splits[train], splits[held]).any() for train, held in leaking_pairs(list(splits))):

@@ -13,8 +13,8 @@ MASK_WORDS = frozenset(
 IMAGE_WORDS = frozenset({"image", "img", "imaging", "photo", "picture", "frame", "volume", "scan", "cube", "input"})
 _SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "validate"), "val"),
-    **dict.fromkeys(("test", "testing", "t10k"), "test"),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
     "trainval": "trainval",
 }
 _SPLIT_VARIANTS = ("aug", "extra")
@@ -69,5 +69,10 @@ def key(path: str) -> str:
     return fold(stem(os.path.basename(path)))
 
 
-def split_of_file(path: str) -> str | None:
-    return split_in(os.path.splitext(os.path.basename(path))[0])
+def split_of_list(path: str) -> str | None:
+    """The split that a list or table is named for. A list beside a folder of its own name is a split of that name."""
+    base, extension = os.path.splitext(path)
+    own = extension.lower() == ".txt" and os.path.isdir(base) and not is_images(os.path.basename(base))
+    return split_in(os.path.basename(base)) or (
+        os.path.basename(base) if own and not is_masks(os.path.basename(base)) else None
+    )

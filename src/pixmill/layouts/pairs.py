@@ -102,8 +102,6 @@ def _settle(job: Job, images: list[Entry], candidates: list[list[str]], masks: l
 
 def paired_folders(folder: Folder, job: Job) -> Dataset | None:
     """images/ beside masks/, or train/ beside trainannot/, wherever they are below the folder."""
-    if job.labels is not None and os.path.isdir(job.labels):
-        return job.dataset("pairs", pair(job, folder, Folder(job.labels)), "masks")
     if not (couples := list(_couples(folder))):
         return None
     entries = [entry for images, masks in couples for entry in pair(job, images, masks)]

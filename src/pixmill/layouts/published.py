@@ -8,7 +8,6 @@ from dataclasses import replace
 from pixmill.dataset import Dataset
 from pixmill.layouts import legends, listed, names, pairs
 from pixmill.layouts.job import Entry, Job
-from pixmill.layouts.names import split_of_file
 from pixmill.layouts.text import read_text, refuse
 from pixmill.layouts.tree import Folder
 from pixmill.legend import VOID, Legend, fold
@@ -83,7 +82,7 @@ def _voc_lists(folder: Folder) -> dict[str, list[str]]:
         for name in sorted(name for name in part.files if name.lower().endswith(".txt")):
             lines = [line.strip() for line in read_text(part.join(name)).splitlines()]
             firsts = [re.split(r"(?i)(?<=\.jpg)\s", line)[0] for line in lines if line and line[0] != "#"]
-            split = split_of_file(name) or os.path.splitext(name)[0].lower()
+            split = names.split_in(name) or os.path.splitext(name)[0].lower()
             lists.setdefault(split, []).extend(names.key(first.replace("\\", "/")) for first in firsts)
     if "aug" in lists:  # it lists only what SBD adds
         lists.setdefault("train_aug", lists.get("train", []) + lists.pop("aug"))

@@ -59,13 +59,13 @@ def idx(folder: Folder, job: Job, only: str | None = None) -> Dataset | None:
     """Pairs of IDX files, gzipped or not, each perhaps in a folder of its own name."""
     inner = [part for part in folder.folders if "ubyte" in part.name.lower()]
     files = {
-        re.sub(r"[-._]|\.gz$", "", re.sub(r"\.gz$", "", name.lower())): part.join(name)
+        re.sub(r"[-._]", "", name.lower().removesuffix(".gz")): part.join(name)
         for part in (*inner, folder)
         for name in sorted((name for name in part.files if "ubyte" in name.lower()), reverse=True)
     }
     found = [only] if only else [path for path in files.values() if IDX_IMAGES.fullmatch(os.path.basename(path))]
     prefixes = {path: IDX_IMAGES.sub(r"\1", os.path.basename(path)) for path in found}
-    splits = {path: names.split_in(prefix) or ("test" if "t10k" in prefix else "") for path, prefix in prefixes.items()}
+    splits = {path: names.split_in(prefix.replace("t10k", "test")) or "" for path, prefix in prefixes.items()}
     if len(set(splits.values())) < len(found):
         problem = f"{folder.path} holds several sets of IDX files: {listing(list(prefixes.values()))}."
         raise DataError(f"{problem} Open one images file, or give each set a folder.", "ambiguous-layout", found)

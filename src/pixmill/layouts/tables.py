@@ -10,7 +10,7 @@ from pixmill.labels import listing
 from pixmill.layouts import names
 from pixmill.layouts.job import Job
 from pixmill.layouts.locate import Locator
-from pixmill.layouts.text import Row, read_rows, refuse
+from pixmill.layouts.text import Row, read_rows, refuse, whole_number
 from pixmill.layouts.tree import Folder
 from pixmill.legend import fold
 
@@ -20,6 +20,7 @@ GROUP_WORDS = ("patient", "subject", "participant", "group", "lesion")
 _LABELS = (("label",), ("class",), ("target",), ("class", "name"), ("label", "name"))
 _LABEL_WORDS = {"label", "class", "target", "category", "diagnosis", "dx"}
 _SPLIT_COLUMNS = (("split",), ("set",), ("subset",), ("partition",), ("data", "set"), ("data", "split"))
+_FLAGS = dict.fromkeys(("1", "true", "yes", "x"), True) | dict.fromkeys(("0", "false", "no", ""), False)
 _SAMPLE_ROWS = 200
 MAX_COLUMNS = 2**14
 
@@ -52,7 +53,8 @@ class Table:
         """The columns that hold something, less the images' and the one that `target` names."""
         taken = (self.image, None if self.job.target is None else self._named(self.job.target, "target"))
         filled = {at for row in self.rows for at, cell in enumerate(row.cells) if cell}
-        return sorted(filled - set(taken))
+        titled = {at for at, title in enumerate(self.header) if names.words(title) in _LABELS}  # empty, it is a fault
+        return sorted((filled | titled) - set(taken))
 
     def _names_masks(self, column: int) -> bool:
         title, cells = self.header[column], [cell for row in self.rows[:_SAMPLE_ROWS] if (cell := row.cell(column))]
@@ -118,21 +120,30 @@ class Table:
         return all(map(str.isdigit, cells)) and len(set(cells)) == len(cells)
 
     @cached_property
-    def one_hot(self) -> bool:
-        flags = all(flag(row.cell(column)) is not None for row in self.rows for column in self.spare)
-        return len(self.spare) > 1 and flags and all(self.header[column] for column in self.spare)
+    def one_hot(self) -> list[int]:
+        """The columns of a one-hot label. Among other columns, they must mark exactly one class in every row."""
+        flags = [at for at in self.spare if self.header[at] and all(flag(r.cell(at)) is not None for r in self.rows)]
+        if len(flags) < 2 or self._called_label:
+            return []
+        exact = all(sum(bool(flag(row.cell(column))) for column in flags) == 1 for row in self.rows)
+        others = [set(names.words(self.header[column])) for column in self.spare if column not in flags]
+        return flags if not others or (exact and not any(title & _LABEL_WORDS for title in others)) else []
+
+    @property
+    def _called_label(self) -> list[int]:
+        return [column for column in self.spare if names.words(self.header[column]) in _LABELS]
 
     @property
     def says_label(self) -> bool:
         """Whether there are labels beyond doubt, and not just some other fact about each image."""
         titles = [set(names.words(self.header[column])) for column in self.spare]
-        return self.one_hot or any(not title or title & _LABEL_WORDS for title in titles)
+        return bool(self.one_hot) or any(not title or title & _LABEL_WORDS for title in titles)
 
     @cached_property
     def label(self) -> int:
         """The label column, where the table is not one-hot."""
-        called = [column for column in self.spare if names.words(self.header[column]) in _LABELS]
-        if len(self.spare) == 1 or len(called) == 1:
+        called = self._called_label
+        if len(self.spare) == 1 or (len(called) == 1 and all(self.header[column] for column in self.spare)):
             return (called or self.spare)[0]
         problem = f"has several columns that could be the label: {listing([self.title(at) for at in self.spare], 20)}."
         if not all(self.header[column] for column in self.spare) and any(self.header):
@@ -143,8 +154,8 @@ class Table:
 @lru_cache(maxsize=256)
 def flag(cell: str) -> bool | None:
     """A one-hot cell's value; None for any other text."""
-    match = re.fullmatch(r"(1(?:[.,]0*)?|true|yes|x)|0(?:[.,]0*)?|false|no|", cell.lower())
-    return None if match is None else match[1] is not None
+    number = whole_number(re.sub(r"[.,]000$", "", cell))
+    return _FLAGS.get(cell.lower() if number is None else str(number))
 
 
 def _naming_cells(rows: list[Row], locator: Locator) -> dict[int, set[str]]:
@@ -194,6 +205,12 @@ def _body(rows: list[Row], image: int, locator: Locator) -> tuple[list[str], lis
     def pattern(row: Row) -> str:
         return re.sub(r"\d+", "0", row.cell(image))
 
+    def mentions_file(row: Row) -> bool:
+        """A row that was cut at the wrong places is neither a title nor a note, and must not vanish as one."""
+        pieces = re.findall(r"\w+(?:\.\w+)+", " ".join(row.cells))
+        lead = re.split(r"[\s,;|]", row.cell(image))[0]
+        return any(map(formats.is_raster, pieces)) or (not lead.isdigit() and bool(lead and locator.candidates(lead)))
+
     first = next(at for at, row in enumerate(rows) if is_file(row))
     sound, wide = rows[first], min(2, max(row.width for row in rows[first : first + _SAMPLE_ROWS] if is_file(row)))
     values = {pair for row in rows[first : first + _SAMPLE_ROWS] for pair in enumerate(row.cells) if pair[1]}
@@ -201,7 +218,8 @@ def _body(rows: list[Row], image: int, locator: Locator) -> tuple[list[str], lis
     def is_data(row: Row) -> bool:
         """Rows whose files are missing are data too, and must not pass for a header."""
         shares_a_value = not formats.is_raster(sound.cell(image)) and not values.isdisjoint(enumerate(row.cells))
-        return not _is_title(row.cell(image)) and (pattern(row) == pattern(sound) or shares_a_value)
+        alike = not _is_title(row.cell(image)) and (pattern(row) == pattern(sound) or shares_a_value)
+        return alike or mentions_file(row)
 
     while first and is_data(rows[first - 1]):
         first -= 1
@@ -210,9 +228,13 @@ def _body(rows: list[Row], image: int, locator: Locator) -> tuple[list[str], lis
     header = rows[(titled or above)[-1]].cells if above else []
 
     def is_note(row: Row) -> bool:
-        return row.cells == header or (row.width < wide and not is_file(row) and pattern(row) != pattern(sound))
+        return row.cells == header or (
+            row.width < wide and not (is_file(row) or mentions_file(row)) and pattern(row) != pattern(sound)
+        )
 
-    return header, [row for row in rows[titled[-1] + 1 if titled else first :] if not is_note(row)]
+    start = titled[-1] + 1 if titled else first
+    start += start < first and not re.search(r"\w", re.sub(r"\(.*\)|\[.*\]", "", rows[start].cell(image)))  # units
+    return header, [row for row in rows[start:] if not is_note(row)]
 
 
 def read_table(path: str, root: Folder, job: Job) -> Table | None:
@@ -220,7 +242,7 @@ def read_table(path: str, root: Folder, job: Job) -> Table | None:
     locator = Locator(root, path)
 
     def fits(rows: list[Row]) -> int:
-        return any(locator.candidates(cell) for row in rows for cell in row.cells if cell)
+        return sum(any(locator.candidates(cell) for cell in row.cells if cell) for row in rows)
 
     rows = read_rows(path, fits)
     if (width := max((len(row.cells) for row in rows), default=0)) > MAX_COLUMNS:

@@ -5,6 +5,7 @@ import io
 import itertools
 import os
 import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from pixmill.errors import DataError
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".lst", ".tab")
 MAX_TEXT_BYTES = 2**30
+_TOTALS = ("total", "totals", "total:", "grand total", "sum")
 _SAMPLE_LINES = 60
 _EXTENSION = re.compile(r"""(\.[A-Za-z]{3,5}(?:\.gz)?)["']?[\s,;]+""")
 
@@ -49,6 +51,14 @@ def read_text(path: str) -> str:
     return text
 
 
+def whole_number(cell: str) -> int | None:
+    """3 for "3", "3.0", "3,00" or "3E+00". Three zeros after the mark could be thousands, so they are no number."""
+    if not re.fullmatch(r"\+?\d{1,15}(?:[.,]0{0,2}|[.,]0{4,15}|(?:[.,]\d{1,18})?[eE][+-]\d\d)?", cell):
+        return None
+    value = float(cell.replace(",", "."))
+    return int(value) if value.is_integer() else None
+
+
 def _list_cells(line: str) -> list[str]:
     """A path may hold spaces, so it ends at its extension or, without one, before the last word."""
     line = re.split(r"\s#\s", line)[0].strip()
@@ -67,7 +77,9 @@ def _rows(text: str, separator: str | None) -> Iterator[Row]:
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         numbered = ((reader.line_num, cells) for cells in reader)
     for line, raw in numbered:
-        cells = [cell.replace("\xa0", " ").strip().strip("\ufeff\u200b\x1a") for cell in raw]
+        cells = [
+            unicodedata.normalize("NFC", cell).replace("\xa0", " ").strip().strip("\ufeff\u200b\x1a") for cell in raw
+        ]
         if any(cells) and not re.match(r"#(?:\s|#|$)|sep=.?$", cells[0]):
             yield Row(line, cells)
 
@@ -95,4 +107,4 @@ def read_rows(path: str, fits: Callable[[list[Row]], int]) -> list[Row]:
         raise refuse(path, f"is not a table that can be read ({error}). Check its quotes.") from error
     if separator is not None and text.count('"') % 2 and any("\n" in cell for row in rows for cell in row.cells):
         raise refuse(path, "has a quote that is never closed, so some rows run together. Remove or close it.")
-    return rows
+    return rows[:-1] if rows and next(filter(None, rows[-1].cells)).lower() in _TOTALS else rows

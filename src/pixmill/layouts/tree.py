@@ -7,11 +7,11 @@ from functools import cached_property
 from pixmill import formats
 from pixmill.columns import natural
 from pixmill.errors import DataError
+from pixmill.formats.detect import DICOM_SUFFIXES, PHOTO_SUFFIXES
 from pixmill.layouts import names
 from pixmill.legend import fold
 
 _CLUTTER = frozenset({"__macosx", "__pycache__", "$recycle.bin", "@eadir", "lost+found", "system volume information"})
-_SLICES = (".dcm", ".dicom", ".ima")
 MAX_DEPTH = 64
 
 
@@ -67,9 +67,11 @@ class Folder:
     def rasters(self) -> list[str]:
         """The images directly in this folder. DICOM slices are one image, whose path is the folder's."""
         found = [name for name in self.files if formats.is_raster(name)]
-        whole = [self.join(name) for name in sorted(found, key=natural) if not name.lower().endswith(_SLICES)]
-        if len(whole) < len(found) or (not found and self._holds_bare_dicom()):
-            return [self.path, *whole]
+        whole = [self.join(name) for name in sorted(found, key=natural) if not name.lower().endswith(DICOM_SUFFIXES)]
+        if len(whole) > len(found) - len(whole) and len(whole) > 2:
+            return [self.join(name) for name in sorted(found, key=natural)]  # a few slices among pictures
+        if len(whole) < len(found) or (len(found) <= 2 and self._holds_bare_dicom()):
+            return [self.path, *(path for path in whole if not path.lower().endswith(PHOTO_SUFFIXES))]  # previews
         return whole
 
     def _holds_bare_dicom(self) -> bool:
