@@ -36,6 +36,16 @@ def test_no_patch_of_one_part_touches_another(seed, brief, monkeypatch):
         assert (part.patch, part.leaky, part.training) == (patch, False, parts["train"])
 
 
+@pytest.mark.parametrize("patch", [4, 5])
+def test_the_loaders_patches_of_two_parts_share_no_pixel(patch, brief):
+    labels = field_map(7)
+    numbers = np.arange(labels.size, dtype=np.float32).reshape(*labels.shape, 1).repeat(5, axis=2)
+    parts = pm.split(pm.Dataset.from_arrays([numbers], [labels]), HALVES, patch)
+    loaders = (pm.Loader(part, pm.Pixels(patch), normalize=None, output="numpy") for part in parts.values())
+    train, test = ({number for x, _ in loader for number in np.unique(x).tolist()} for loader in loaders)
+    assert train and test and not train & test
+
+
 def test_two_even_classes_cost_one_straight_cut():
     labels = np.repeat([[1], [2]], 10, axis=0).repeat(100, axis=1)
     report = pm.split(scenes(labels), HALVES, patch=5).report()

@@ -5,7 +5,7 @@ import json
 import math
 import os
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,7 +19,10 @@ from pixmill.output import atomic
 from pixmill.raster import Array
 
 FORMAT, VERSION = "pixmill-splits", 1
+LARGEST_PATCH = 10_000
 CHANGES = {"names": "added, removed or renamed", "labels": "relabelled or regrouped", "images": "rewritten"}
+DAMAGE = (OSError, ValueError, TypeError, AttributeError, LookupError, OverflowError, RecursionError, zlib.error)
+"""What a value of the wrong kind can raise, here or as an option of `open`."""
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -32,16 +35,18 @@ def save(path: str | os.PathLike[str], parts: Parts | Sequence[Parts], force: bo
     catalog, *others = {part.catalog for split in splits for part in split.values()}
     if others:
         raise ValueError("One splits.json holds the parts of one dataset, but these were opened separately.")
-    if Path(path).suffix.lower() != ".json":
-        raise ValueError(f"A split is saved as JSON, so its name ends in .json. Got {path}.")
-    if catalog.source is None or isinstance(catalog.arguments.get("labels"), np.ndarray):
+    if Path(path).suffix.lower() != ".json" or Path(path).name.lower() == "dataset.json":
+        raise ValueError(f"A split's name ends in .json, and is not dataset.json, which is a layout's. Got {path}.")
+    if catalog.source is None or callable(catalog.arguments.get("layout")):
         raise ValueError(
-            "This data was made from arrays or lists, not opened from a path, so a splits.json could not reopen it. "
+            "This data was made from arrays, lists or a layout function, so a splits.json could not reopen it. "
             "Use pm.open on files, or call split again with the same seed, which gives the same parts."
         )
+    if catalog.projection is not None:
+        log.warning(f"{path} holds the split but not its PCA. Call .pca() again after opening it.")
     with atomic(path, force, files_of(catalog)) as scratch:
         folder, prints = Path(path).resolve().parent, Fingerprint(catalog)
-        options = {name: value for name, value in catalog.arguments.items() if value is not None}
+        options = _plain(catalog.arguments)
         if "labels" in options:
             options["labels"] = _relative(options["labels"], folder)
         document = {
@@ -53,7 +58,7 @@ def save(path: str | os.PathLike[str], parts: Parts | Sequence[Parts], force: bo
             "splits": [{name: _written(part, prints.order) for name, part in split.items()} for split in splits],
             "checksums": {kind: _pack(prints.sums(kind)) for kind in CHANGES},
         }
-        scratch.write_text(json.dumps(document, indent=1, default=_plain) + "\n", encoding="utf-8", newline="\n")
+        scratch.write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8", newline="\n")
 
 
 def load(path: str | os.PathLike[str], fold: int | None = None) -> Dataset:
@@ -80,7 +85,7 @@ def load_folds(path: str | os.PathLike[str]) -> list[Dataset]:
         return [whole.with_splits({name: _part(part, prints) for name, part in split.items()}) for split in splits]
     except DataError:
         raise
-    except (OSError, ValueError, TypeError, LookupError, OverflowError, RecursionError, zlib.error) as error:
+    except DAMAGE as error:
         found = f"no {error}" if isinstance(error, KeyError) else error
         message = f"{path} cannot be read as a splits file ({found}). Restore it, or run `pixmill split` again."
         raise DataError(message, "bad-splits", [path]) from error
@@ -101,10 +106,13 @@ def _relative(path: str | os.PathLike[str], folder: Path) -> str:
 
 
 def _plain(value: Any) -> Any:
-    """An option that json does not know, such as an array of bands or a set of ids, as one that it does."""
+    """Options, such as an array of bands or classes keyed by colour, in the forms that both JSON and `open` take."""
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
-    return dict(value) if isinstance(value, Mapping) else list(value)
+    if isinstance(value, Mapping):
+        keys = ("#{:02X}{:02X}{:02X}".format(*key) if isinstance(key, tuple) else str(key) for key in value)
+        return dict(zip(keys, map(_plain, value.values()), strict=True))
+    return [_plain(each) for each in value] if isinstance(value, Iterable) and not isinstance(value, str) else value
 
 
 def _pack(values: Array) -> str:
@@ -128,7 +136,7 @@ def _bits(text: object, shape: tuple[int, ...]) -> Array:
 
 def _typed(value: object, kind: type[T]) -> T:
     if type(value) is not kind:
-        raise TypeError(f"{value!r:.40} where a {kind.__name__} belongs")
+        raise TypeError(f"expected {kind.__name__}, found {value!r:.40}")
     return value
 
 
@@ -147,8 +155,8 @@ def _part(entry: Json, prints: Fingerprint) -> Dataset:
     regions = patch = None
     if "regions" in entry:
         patch = None if entry["patch"] is None else _typed(entry["patch"], int)
-        if catalog.masks is None or (patch is not None and patch < 1):
-            raise ValueError("regions need masks, and a patch from 1")
+        if catalog.masks is None or (patch is not None and not 1 <= patch <= LARGEST_PATCH):
+            raise ValueError(f"regions need masks, and a patch from 1 to {LARGEST_PATCH}")
         packed = zip(rows.tolist(), _typed(entry["regions"], list), strict=True)
         regions = {row: _bits(text, catalog.raster(row).size) for row, text in packed}
     return Dataset(catalog, np.sort(rows), regions=regions, patch=patch, leaky=_typed(entry["leaky"], bool))
@@ -181,7 +189,7 @@ def _reopen(path: str | os.PathLike[str], document: Json) -> Dataset:
         return target
 
     source, options = located(document["source"]), dict(_typed(document["options"], dict))
-    if source.lower().endswith(".json"):
+    if source.lower().endswith(".json") and os.path.isfile(source):
         raise ValueError("its source is a JSON file, not data")
     if "labels" in options:
         options["labels"] = located(options["labels"])

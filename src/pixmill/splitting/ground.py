@@ -1,12 +1,20 @@
 """The geometry of a scene's labels: which pixels are samples, which lie near each other, and which form a field."""
 
+from numbers import Integral
+
 import numpy as np
 from scipy import ndimage
 
 from pixmill.dataset import Dataset
+from pixmill.layouts.saved import LARGEST_PATCH
 from pixmill.raster import Array, missing
 
 PATCH = 11
+
+
+def check_patch(patch: int | None) -> None:
+    if patch is not None and not (isinstance(patch, Integral) and 1 <= patch <= LARGEST_PATCH):
+        raise ValueError(f"The patch is a side in pixels, a whole number from 1 to {LARGEST_PATCH:,}. Got {patch!r}.")
 
 
 def centres(data: Dataset, index: int) -> Array:

@@ -32,9 +32,8 @@ class Leakage:
 
 def leakage(a: Dataset, b: Dataset, patch: int | None = None, progress: ties.Progress = None) -> Leakage:
     """How many of `b`'s samples `a` gives away. `patch` is the side of a scene's samples: the split's own, or 11."""
-    patch = (b.patch or ground.PATCH) if patch is None else patch
-    if patch < 1:
-        raise ValueError(f"The patch is a side in pixels, a whole number from 1. Got {patch!r}.")
+    ground.check_patch(patch)
+    patch = patch or b.patch or ground.PATCH
     both = _joined(a, b)
     same = _shared(both.rows, len(a))
     copied = _shared(ties.picture_ids(both, progress), len(a)) & ~same

@@ -11,7 +11,7 @@ from pixmill.dataset import Dataset
 from pixmill.errors import log
 from pixmill.layouts import saved
 from pixmill.raster import Array
-from pixmill.splitting import ties
+from pixmill.splitting import ground, ties
 from pixmill.splitting.drawing import draw
 from pixmill.splitting.leaks import leakage
 from pixmill.splitting.report import FoldsReport, Report, describe
@@ -30,7 +30,7 @@ class Split(dict[str, Dataset]):
 
     def __init__(self, whole: Dataset, parts: Mapping[str, Dataset], patch: int | None = None) -> None:
         # Parts of a part stay related to its siblings, so that half of a test split still finds the training data.
-        outer = {name: part for name, part in whole.siblings.items() if name != whole.name}
+        outer = {name: part for name, part in whole.siblings.items() if name != whole.name or name in parts}
         self.family = family = whole.with_splits(outer | dict(parts)).splits
         super().__init__({name: family[name] for name in parts})
         self.whole, self.patch = whole, patch
@@ -136,8 +136,7 @@ def _check(data: Dataset, parts: int, patch: int | None, seed: int, method: str)
         raise ValueError("The dataset has no item to split.")
     if method not in METHODS:
         raise ValueError(f"The method is one of {', '.join(METHODS)}. Got {method!r}.")
-    if patch is not None and (not isinstance(patch, Integral) or patch < 1):
-        raise ValueError(f"The patch is a side in pixels, a whole number from 1. Got {patch!r}.")
+    ground.check_patch(patch)
     if not isinstance(seed, Integral) or seed < 0:
         raise ValueError(f"The seed is a whole number from 0. Got {seed!r}.")
     if parts > MOST_PARTS:

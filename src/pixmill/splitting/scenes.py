@@ -31,7 +31,7 @@ class Canvas:
                 f"Split the whole scene again with patch={patch}."
             )
         self.data = data
-        self.patch = patch or data.patch or ground.PATCH
+        self.patch = int(patch or data.patch or ground.PATCH)
         self.gap = self.patch | 1  # reflected at the border, an even patch reaches as far as the next odd one
         maps = [ground.centres(data, index) for index in range(len(data))]
         if any(labels.ndim != 2 for labels in maps):

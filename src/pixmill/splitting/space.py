@@ -29,7 +29,11 @@ def divide(labels: Array, shares: Array, train: int, gap: int, seed: int, whole_
     def attempt(rng: np.random.Generator) -> tuple[float, Array, Array]:
         owner = np.full(coarse.labels.shape, max(train, 0), np.int16)
         homes = np.full(fields.max(initial=0) + 1, max(train, 0), np.int16)
-        return anneal(coarse, owner, homes, shares, train, rng, longest=max(2, *owner.shape), heat=HEAT), owner, homes
+        return (
+            anneal(coarse, owner, homes, shares, train, rng, longest=max(2, *coarse.labels.shape), heat=HEAT),
+            owner,
+            homes,
+        )
 
     _, owner, homes = min(parallel_map(attempt, rng.spawn(ATTEMPTS)), key=lambda result: result[0])
     owner = np.ascontiguousarray(owner.repeat(cell, 0).repeat(cell, 1)[: labels.shape[0], : labels.shape[1]])
