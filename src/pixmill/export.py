@@ -69,7 +69,8 @@ def _inputs(data: Dataset) -> set[str]:
 def _lists(data: Dataset) -> dict[str, list[int]]:
     """Each list file's items. Where the splits leave some out, one more list has them all."""
     index_of = {row: index for index, row in enumerate(data.rows.tolist())}
-    parts = zip(_distinct(data.splits), data.splits.values(), strict=True)
+    names = list(_distinct([_EVERYTHING, "classes", *data.splits]))[2:]  # those two files are taken
+    parts = zip(names, data.splits.values(), strict=True)
     lists = {name: [index_of[row] for row in part.rows.tolist()] for name, part in parts}
     if len({index for indices in lists.values() for index in indices}) < len(data):
         lists[_EVERYTHING] = list(range(len(data)))
