@@ -36,7 +36,7 @@ def test_no_patch_of_one_part_touches_another(seed, brief, monkeypatch):
         assert (part.patch, part.leaky, part.training) == (patch, False, parts["train"])
 
 
-@pytest.mark.parametrize("patch", [4, 5])
+@pytest.mark.parametrize("patch", [3, 7])
 def test_the_loaders_patches_of_two_parts_share_no_pixel(patch, brief):
     labels = field_map(7)
     numbers = np.arange(labels.size, dtype=np.float32).reshape(*labels.shape, 1).repeat(5, axis=2)
