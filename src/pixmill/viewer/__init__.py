@@ -14,7 +14,7 @@ def serve(
     path: str | os.PathLike[str],
     model: str | os.PathLike[str] | None = None,
     host: str = "127.0.0.1",
-    port: int = 8765,
+    port: int | None = None,
     ready: Callable[[str], None] = print,
     **options: Any,
 ) -> None:

@@ -72,7 +72,7 @@ class Batches:
     def _loader(self, part: Dataset, seed: int) -> tuple[Loader, Dataset, Pipeline]:
         data, training = part, part.name in (None, "train")
         if self._spec is None:
-            pipeline = typical(data, self._opened.raster(self._opened.first[0]), training)
+            pipeline = typical(data, self._opened.raster(self._opened.first.item), training)
             normalize = self._stats.get(part, "auto")
         else:
             from pixmill.training.matching import matched
@@ -97,6 +97,7 @@ class Batches:
         if loader.skipped:
             facts["Bad files skipped"] = str(len(loader.skipped))
         samples = []
+        assert loader.stats is not None
         mean, std = loader.stats
         for rgb, target, index in zip(self._pictures(data, x, mean, std), y, info.index, strict=True):
             sample = {"name": self._opened.title(int(data.rows[index])), "picture": pictures.data_url(rgb)}
@@ -111,9 +112,9 @@ class Batches:
 
     def _pictures(self, data: Dataset, x: Array, mean: Array, std: Array) -> list[Array]:
         """The samples with their normalisation undone, all under one stretch so that they can be compared."""
-        first = self._opened.raster(self._opened.first[0])
+        first = self._opened.raster(self._opened.first.item)
         values = np.moveaxis(x[:, :, x.shape[2] // 2] if x.ndim == 5 else x, 1, -1) * std + mean
-        if first.stored.dtype == np.uint8 and self._opened.first[1] == "photo":
+        if first.stored.dtype == np.uint8 and self._opened.first.kind == "photo":
             values = (values * 255).round().clip(0, 255).astype(np.uint8)
         strip = Raster(np.concatenate(values))
         if first.wavelengths is not None and data.catalog.projection is None:

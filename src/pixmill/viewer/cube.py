@@ -15,6 +15,7 @@ from pixmill.viewer.query import Endpoint, Json, Query
 
 _SIDE = 1536
 _MEAN_PIXELS = 10_000  # of each class, so that a cube larger than memory is not read whole
+_RED = 3  # in the palette
 _SHARES = {"train": 0.5, "test": 0.5}
 
 
@@ -65,11 +66,12 @@ class Cube:
             parts, about = self._proposal.result(), "This data has no splits. Leak-free halves would be:"
         labelled = self._opened.mask(index) != self._data.ignore_index
         row = int(self._data.rows[index])
-        ids = np.where(labelled, len(parts), -1)
+        names = [*parts, *[""] * (_RED - len(parts)), "left out as a gap"]
+        ids = np.where(labelled, len(names) - 1, -1)
         for at, part in enumerate(parts.values()):
             if row in part.rows:
                 ids[labelled if part.regions is None else labelled & part.regions[row]] = at
-        return _map(ids, -1, [*parts, "left out as a gap"], about)
+        return _map(ids, -1, names, about)
 
     def spectrum(self, query: Query) -> Json:
         index = self._opened.item(query)
@@ -88,7 +90,7 @@ class Cube:
 
     def _average(self, index: int, progress: Progress) -> Json:
         raster, mask = self._opened.raster(index), self._opened.mask(index)
-        means, about = [], "White is the pixel. Colours are the class means, with the pixel's own class in bold."
+        means, about = [], "White: the pixel. Colours: class means, with its own in bold."
         sampled = ""
         for train_id, entry in enumerate(drawing.legend(self._data.classes)):
             where = np.flatnonzero(mask == train_id)

@@ -6,14 +6,14 @@ from collections.abc import Callable, Hashable
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from pixmill.dataset import Dataset
 from pixmill.errors import DataError
 from pixmill.labels import Labels
-from pixmill.raster import Array, Raster
+from pixmill.raster import Array
 from pixmill.viewer import drawing
 from pixmill.viewer.jobs import Job
 from pixmill.viewer.query import Query
@@ -36,6 +36,15 @@ class Recent(Generic[K, T]):
             return self._compute(key)
 
 
+class First(NamedTuple):
+    """The first item that can be read."""
+
+    item: int
+    kind: str
+    """photo, cube or volume."""
+    aspect: float
+
+
 class Opened:
     def __init__(self, data: Dataset, name: str) -> None:
         self.data = data
@@ -46,12 +55,13 @@ class Opened:
         self.mask: Recent[int, Array] = Recent(lambda index: data.mask(index, self.raster(index)), 1)
 
     @cached_property
-    def first(self) -> tuple[int, str]:
-        """The first item that can be read, and its kind, which names the view for it."""
+    def first(self) -> First:
         for index in range(min(len(self.data), _TRIES)):
             with suppress(DataError, OSError):
-                return index, _kind(self.raster(index))
-        return 0, "photo"
+                raster = self.raster(index)
+                kind = "volume" if len(raster.size) == 3 else "cube" if raster.is_cube else "photo"
+                return First(index, kind, raster.size[-1] / raster.size[-2])
+        return First(0, "photo", 1)
 
     @property
     def splits(self) -> list[str]:
@@ -70,7 +80,7 @@ class Opened:
         labels = labels or self.data.labels
         zero = "".join(labels.names[:1]).lower()
         return drawing.tint(
-            mask, labels.ignore_index, side, zero == "background" or (zero, self.first[1]) == ("0", "volume")
+            mask, labels.ignore_index, side, zero == "background" or (zero, self.first.kind) == ("0", "volume")
         )
 
     def index_of(self, row: int) -> int:
@@ -95,7 +105,3 @@ class Opened:
     def _root(self) -> Path:
         source = Path(os.path.abspath(self.data.catalog.source or ""))
         return source if source.is_dir() else source.parent
-
-
-def _kind(raster: Raster) -> str:
-    return "volume" if len(raster.size) == 3 else "cube" if raster.is_cube else "photo"

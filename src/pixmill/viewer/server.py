@@ -13,6 +13,7 @@ from pixmill.viewer.jobs import PendingError
 from pixmill.viewer.query import TOO_LARGE, UPLOAD_LIMIT, Endpoint, Query
 from pixmill.viewer.views import Views
 
+_USUAL_PORT = 8765
 # Not left to `mimetypes`: on Windows it can call JavaScript text/plain, which browsers will not run.
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
 
@@ -30,20 +31,26 @@ def application(views: Views, host: str) -> web.Application:
     return app
 
 
-async def run(views: Views, host: str, port: int, ready: Callable[[str], None], stop: asyncio.Event) -> None:
+async def run(views: Views, host: str, port: int | None, ready: Callable[[str], None], stop: asyncio.Event) -> None:
     """Serve until `stop` is set or the task is cancelled. `ready` gets the page's address."""
     runner = web.AppRunner(application(views, host), access_log=None, shutdown_timeout=0.5, auto_decompress=False)
     await runner.setup()
     try:
-        try:
-            await web.TCPSite(runner, host, port).start()
-        except OSError as error:
-            raise OSError(f"Cannot listen on {host}:{port} ({error.strerror}). Choose another --port.") from None
+        await _listen(runner, host, port)
         ready(f"http://{guards.address(host)}:{runner.addresses[0][1]}/")
         await stop.wait()
     finally:
         views.close()
         await runner.cleanup()
+
+
+async def _listen(runner: web.AppRunner, host: str, port: int | None) -> None:
+    try:
+        await web.TCPSite(runner, host, _USUAL_PORT if port is None else port).start()
+    except OSError as error:
+        if port is not None:
+            raise OSError(f"Cannot listen on {host} ({error.strerror}). Choose another --port or --host.") from None
+        await _listen(runner, host, 0)
 
 
 def _constant(body: bytes, kind: str) -> Handler:

@@ -38,13 +38,14 @@ class Views:
 
     def overview(self, _: Query) -> Json:
         data = self._opened.data
-        first, kind = self._opened.first
+        first, kind, aspect = self._opened.first
         views = ["dataset"] if kind == "photo" else [kind, "dataset"] if len(data) == 1 else ["dataset", kind]
         return {
             "name": self._opened.name,
             "items": len(data),
             "first": first,
             "kind": kind,
+            "aspect": min(max(aspect, 0.75), 2),
             "masks": data.has_masks,
             "splits": [{"name": name, "items": len(data.splits[name])} for name in self._opened.splits],
             "views": [*views, "batches", *(["model"] if "model/predict" in self.endpoints else [])],

@@ -1,12 +1,13 @@
 """The volume view: three slices, a 3D picture, and a region grown from clicks."""
 
 import tempfile
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import binary_erosion
 
 from pixmill import formats, pictures
 from pixmill.errors import DataError
@@ -21,9 +22,12 @@ from pixmill.viewer.query import Endpoint, Json, Query
 from pixmill.viewer.renderer import Renderer, Settings
 
 _LARGEST_FRAME = 2048
-_PROJECTION = "maximum intensity"
+_PROJECTION = "MIP"
+_BY = " \N{MULTIPLICATION SIGN} "
 
 Voxel = tuple[int, ...]
+Layer = tuple[Array, Callable[[Array], Array]]
+"""A volume, and how to draw a slice of it."""
 
 
 class Scan(NamedTuple):
@@ -64,9 +68,9 @@ class Volume:
         # Loading the kernels takes longer than growing a lung, so it is done before the first click.
         Job("", lambda _: grow(np.zeros((4, 4, 4), raster.array.dtype), [(0, 0, 0)])).start()
         name = self._opened.title(int(self._opened.data.rows[key[0]]))
-        facts = {"File": name, "Voxels": " \N{MULTIPLICATION SIGN} ".join(map(str, raster.size[::-1]))}
+        facts = {"File": name, "Voxels": _BY.join(map(str, raster.size[::-1]))}
         if raster.spacing:
-            facts["Spacing"] = " \N{MULTIPLICATION SIGN} ".join(f"{mm:.3g}" for mm in raster.spacing[::-1]) + " mm"
+            facts["Spacing"] = _BY.join(f"{mm:.2f}".rstrip("0").rstrip(".") for mm in raster.spacing[::-1]) + " mm"
         if not raster.direction:
             facts["Orientation"] = "not in the file"
         return {
@@ -97,12 +101,17 @@ class Volume:
             warning = region and region.leak
         except DataError as error:  # such as a seed on NaN: the slices still show where it is
             region, warning = None, str(error)
+        layers: dict[str, Layer] = {"picture": (raster.array[..., 0], preset.grey)}
+        if labels is not None:
+            layers["overlay"] = (labels, self._tint)
+        if region is not None:
+            layers["region"] = (region.mask, partial(drawing.paint, rgb=MASK_COLOUR))
         low, high = preset.window
         return {
-            "planes": [self._slice(plane, voxel, raster, preset, labels, region, growth) for plane in views.values()],
+            "planes": [_slice(plane, voxel, growth.seeds, layers) for plane in views.values()],
             "window": f"W {high - low:.4g} L {(high + low) / 2:.4g}",
-            "cursor": f"{_name(voxel)} = {raster.array[voxel][0]:.6g}",
-            "seeds": [f"{_name(seed)} = {raster.array[seed][0]:.6g}" for seed in growth.seeds],
+            "cursor": _reading(raster, voxel),
+            "seeds": [_reading(raster, seed) for seed in growth.seeds],
             "region": _describe_region(region) if region else None,
             "warning": warning,
         }
@@ -156,32 +165,17 @@ class Volume:
         self._opened.classes.result()
         return self._opened.mask(self._opened.item(query))
 
-    def _slice(
-        self,
-        plane: Plane,
-        voxel: Voxel,
-        raster: Raster,
-        preset: Preset,
-        labels: Array | None,
-        region: Region | None,
-        growth: Growth,
-    ) -> Json:
-        index = plane.pixel(voxel)[0]
-        drawn = {
-            "picture": preset.grey(plane.take(raster.array[..., 0], index)),
-            "overlay": None if labels is None else self._opened.tint(plane.take(labels, index), max(plane.shape)),
-            "region": None,
-            "outline": None,
-        }
-        if region is not None:
-            inside = plane.take(region.mask, index)
-            drawn["region"] = drawing.paint(inside, MASK_COLOUR)
-            drawn["outline"] = drawing.paint(inside & ~binary_erosion(inside), MASK_COLOUR)
-        return {
-            **{name: None if layer is None else pictures.data_url(layer) for name, layer in drawn.items()},
-            "cursor": _place(plane, voxel),
-            "seeds": [_place(plane, seed) for seed in growth.seeds if plane.pixel(seed)[0] == index],
-        }
+    def _tint(self, labels: Array) -> Array:
+        return self._opened.tint(labels, max(labels.shape))
+
+
+def _slice(plane: Plane, voxel: Voxel, seeds: tuple[Voxel, ...], layers: dict[str, Layer]) -> Json:
+    index = plane.pixel(voxel)[0]
+    return {
+        **{name: pictures.data_url(draw(plane.take(volume, index))) for name, (volume, draw) in layers.items()},
+        "cursor": _place(plane, voxel),
+        "seeds": [_place(plane, seed) for seed in seeds if plane.pixel(seed)[0] == index],
+    }
 
 
 def _voxels(query: Query, name: str, raster: Raster) -> tuple[Voxel, ...]:
@@ -193,9 +187,9 @@ def _voxels(query: Query, name: str, raster: Raster) -> tuple[Voxel, ...]:
     return voxels
 
 
-def _name(voxel: Voxel) -> str:
-    """A voxel as `pixmill grow --seed` takes it."""
-    return ", ".join(map(str, voxel[::-1]))
+def _reading(raster: Raster, voxel: Voxel) -> str:
+    """A voxel as `pixmill grow --seed` takes it, with its value."""
+    return "({2}, {1}, {0}) = {3:.6g}".format(*voxel, raster.array[voxel][0])
 
 
 def _place(plane: Plane, voxel: Voxel) -> tuple[float, float]:
@@ -214,6 +208,5 @@ def _describe_region(region: Region) -> dict[str, str]:
     facts = {} if region.millilitres is None else {"Volume": f"{region.millilitres:,.1f} mL"}
     return facts | {
         "Voxels": f"{region.voxels:,}",
-        "Mean": f"{region.mean:.4g} ± {region.variance**0.5:.3g}",
-        "Range": "{:.5g} to {:.5g}".format(*region.bounds),
+        "Values": "{:.5g} to {:.5g}".format(*region.bounds),
     }

@@ -11,7 +11,9 @@ from pixmill.cli.app import Source, app, console, takes_source
 def view(
     source: Source,
     model: Annotated[Path | None, typer.Option(metavar="RUN", help="A folder that `pixmill train` wrote.")] = None,
-    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = 8765,
+    port: Annotated[
+        int | None, typer.Option(metavar="N", min=0, max=65535, help="8765 if it is free; 0 takes any.")
+    ] = None,
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
 ) -> None:
     """Look at data, segment a scan or try a model, in a local web page."""

@@ -7,19 +7,20 @@ import { addOptions, mark, parts, show, showLegend, stage } from "./widgets.js";
 export function start(root, overview) {
   const [find, controls] = parts(root);
   const pickers = [controls.red, controls.green, controls.blue];
-  let item, cube, view, pixel, means;
+  let item, cube, views, pixel, means;
 
   const drawPicture = latest(async () => {
-    await show(view.picture, await ask("cube/picture", { item, bands: pickers.map((picker) => picker.value) }));
+    const picture = await ask("cube/picture", { item, bands: pickers.map((picker) => picker.value) });
+    await Promise.all(views.map((view) => show(view.picture, picture)));
   });
 
   const drawMap = restarting(async (signal) => {
     const about = (text) => (find(".about").textContent = text);
-    const layer = overview.masks && controls.layer.value;
-    const map = layer ? await ask(`cube/${layer}`, { item }, { signal, waiting: about }) : { legend: [], about: "" };
+    const map = await ask(`cube/${controls.layer.value}`, { item }, { signal, waiting: about });
     about(map.about);
+    find(".map h3").textContent = controls.layer.selectedOptions[0].text;
     showLegend(find(".legend"), map.legend);
-    await show(view.overlay, map.picture);
+    await show(views[1].overlay, map.picture);
   });
 
   const loadMeans = restarting(async (signal) => {
@@ -38,13 +39,14 @@ export function start(root, overview) {
     plot(find(".plot"), cube.positions, lines, [cube.axis, "Value"]);
   }
 
-  async function pick(event) {
-    const [across, down] = view.pointAt(event);
+  async function pick([across, down]) {
     const [row, column] = [Math.floor(down * cube.height), Math.floor(across * cube.width)];
     pixel = await ask("cube/spectrum", { item, row, column });
-    view.node.querySelector(".seed")?.remove();
-    view.node.append(mark("seed", [(column + 0.5) / cube.width, (row + 0.5) / cube.height]));
-    find(".pixel").textContent = pixel.title;
+    for (const { node } of views) {
+      node.querySelector(".seed")?.remove();
+      node.append(mark("seed", [(column + 0.5) / cube.width, (row + 0.5) / cube.height]));
+    }
+    find(".place").textContent = pixel.title;
     drawPlot();
   }
 
@@ -58,11 +60,15 @@ export function start(root, overview) {
 
   return async (index) => {
     cube = await ask("cube", { item: index });
-    [item, pixel, means, view] = [index, null, [], stage(cube.width / cube.height)];
-    view.node.onclick = pick;
-    find(".holder").replaceChildren(view.node);
+    [item, pixel, means] = [index, null, []];
+    views = [...root.querySelectorAll(".holder")].map((holder) => {
+      const view = stage(cube.width / cube.height);
+      view.node.onclick = (event) => pick(view.pointAt(event));
+      holder.replaceChildren(view.node);
+      return view;
+    });
     find(".name").textContent = cube.title;
-    find(".pixel").textContent = "Click a pixel to plot its spectrum";
+    find(".place").textContent = "Click a pixel to plot its spectrum";
     pickers.forEach((picker, channel) => {
       picker.replaceChildren();
       addOptions(picker, cube.bands);
@@ -70,6 +76,6 @@ export function start(root, overview) {
       Object.assign(picker.nextElementSibling, { max: cube.bands.length - 1, value: picker.selectedIndex });
     });
     drawPlot();
-    await Promise.all([drawPicture(), drawMap(), overview.masks && loadMeans()]);
+    await Promise.all([drawPicture(), ...(overview.masks ? [drawMap(), loadMeans()] : [])]);
   };
 }

@@ -1,9 +1,7 @@
 // Three slices and a 3D picture of a scan. The page keeps the seeds and settings; the server does the rest.
 
 import { ask, latest } from "./server.js";
-import { addOptions, element, layers, mark, parts, show, showFacts, stage } from "./widgets.js";
-
-const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+import { addOptions, clamp, element, layers, mark, parts, show, showFacts, stage } from "./widgets.js";
 
 export function start(root) {
   const [find, controls] = parts(root);
@@ -27,7 +25,7 @@ export function start(root) {
     await Promise.all(drawing.map((pane, at) => pane.draw(found.planes[at], found.window)));
     find(".seeds").replaceChildren(...found.seeds.map((seed) => element("li", "", seed)));
     showFacts(find(".region"), found.region ?? {});
-    showFacts(find(".scan"), { ...scan.facts, Crosshair: found.cursor });
+    showFacts(find(".scan"), { ...scan.facts, Cursor: found.cursor });
     Object.assign(find(".warning"), { textContent: found.warning, hidden: !found.warning });
     find(".undo").disabled = !seeds.length;
     find(".save").disabled = !found.region;
@@ -54,13 +52,13 @@ export function start(root) {
   function slicePane(plane, at) {
     const view = stage(plane.aspect);
     const [through, ...within] = plane.axes;
-    const images = { picture: view.picture, overlay: view.overlay, region: element("img", "overlay region"), outline: element("img", "outline") };
+    const images = { picture: view.picture, overlay: view.overlay, region: element("img", "overlay region") };
     const marks = element("div");
-    view.node.append(images.region, images.outline, marks);
+    view.node.append(images.region, marks);
     const slider = Object.assign(element("input"), { type: "range", max: plane.slices - 1, ariaLabel: `${plane.name} slice` });
     const note = element("small");
     const letters = [...plane.letters].map((letter, side) => element("b", `letter ${["left", "right", "top", "bottom"][side]}`, letter));
-    const node = element("div", `pane plane${at} ${plane.name}`, element("h3", "", plane.name, note), element("div", "holder", view.node, ...letters), slider);
+    const node = element("div", `pane plane${at} ${plane.name}`, element("h3", "", element("span", "", plane.name), note, slider), element("div", "holder", view.node, ...letters));
 
     async function pick(event, isSeed) {
       event.preventDefault();
@@ -87,7 +85,10 @@ export function start(root) {
 
     view.node.onclick = (event) => pick(event, true);
     view.node.oncontextmenu = (event) => pick(event, false);
-    node.onwheel = (event) => (event.preventDefault(), moveTo(voxel[through] + Math.sign(event.deltaY)));
+    node.onwheel = (event) => {
+      event.preventDefault();
+      return event.ctrlKey || moveTo(voxel[through] + Math.sign(event.deltaY));
+    };
     slider.oninput = () => moveTo(slider.valueAsNumber);
     return { node, draw };
   }
@@ -122,7 +123,7 @@ export function start(root) {
 
   async function load(index, channel = 0) {
     scan = await ask("volume", { item: index, channel });
-    [item, voxel, seeds, camera] = [index, scan.centre, [], { azimuth: 0, elevation: 10, zoom: 1 }];
+    [item, voxel, seeds, camera] = [index, scan.centre, [], { azimuth: 0, elevation: 10, zoom: 1.2 }];
     const choices = { window: scan.windows, preset: scan.presets, channel: [...Array(scan.channels).keys()] };
     for (const [name, values] of Object.entries(choices)) {
       controls[name].replaceChildren();

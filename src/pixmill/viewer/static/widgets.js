@@ -13,6 +13,7 @@ export function parts(root) {
   return [(selector) => root.querySelector(selector), controls];
 }
 
+export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 export const count = (number) => number.toLocaleString("en");
 export const percent = (share) => `${(100 * share).toFixed(1)}%`;
 
@@ -56,14 +57,22 @@ export function layers() {
   return { node: element("div", "layers", picture, overlay), picture, overlay };
 }
 
-/** Layers that fill their holder at a given width over height. `pointAt` gives a pointer's place in them, 0 to 1. */
+/** Layers of a given width over height that zoom with Ctrl + scroll. `pointAt` gives a pointer's place in them, 0 to 1. */
 export function stage(aspect) {
   const made = layers();
   made.node.classList.add("stage");
   made.node.style.setProperty("--aspect", aspect);
   const pointAt = ({ clientX, clientY }) => {
     const box = made.node.getBoundingClientRect();
-    return [(clientX - box.left) / box.width, (clientY - box.top) / box.height].map((at) => Math.min(Math.max(at, 0), 0.999999));
+    return [(clientX - box.left) / box.width, (clientY - box.top) / box.height].map((at) => clamp(at, 0, 0.999999));
+  };
+  let zoom = 1;
+  made.node.onwheel = (event) => {
+    if (!event.ctrlKey) return;
+    event.preventDefault();
+    if (zoom === 1) made.node.style.transformOrigin = pointAt(event).map((share) => `${100 * share}%`).join(" ");
+    zoom = clamp(zoom / 1.2 ** Math.sign(event.deltaY), 1, 16);
+    made.node.style.setProperty("--zoom", zoom);
   };
   return { ...made, pointAt };
 }

@@ -1,0 +1,48 @@
+import numpy as np
+from PIL import Image
+from viewer.browsing import expect, pixels, tab
+
+import pixmill as pm
+
+DROP = """async ([bytes, name]) => {
+  const dataTransfer = new DataTransfer();
+  dataTransfer.items.add(new File([new Uint8Array(bytes)], name));
+  document.querySelector("#model main").dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
+}"""
+
+
+def test_a_dropped_picture_gets_the_probabilities_of_predict(visit, photos, run):
+    picture = photos.parent / "purple.png"
+    Image.fromarray(np.random.default_rng(1).integers((120, 0, 120), (240, 120, 240), (24, 24, 3), np.uint8)).save(
+        picture
+    )
+    page = visit(photos, model=run)
+    view = tab(page, "Model")
+    expect(view.locator(".total")).to_be_visible()
+    view.locator("[type=file]").set_input_files({"name": "<i>notes.jpg", "mimeType": "image/jpeg", "buffer": b"words"})
+    expect(view.locator(".answer .error")).to_contain_text("<i>notes.jpg is not a picture")
+
+    page.evaluate(DROP, [list(picture.read_bytes()), picture.name])
+    expect(view.locator(".probability")).to_have_count(2)
+    values = view.locator(".probability progress").evaluate_all("bars => bars.map(bar => bar.value)")
+    shown = dict(zip(view.locator(".probability span").all_inner_texts(), values, strict=True))
+    (answer,) = pm.predict(run, picture)
+    assert shown == dict(zip(pm.open(photos).classes, answer.probabilities.tolist(), strict=True))
+
+
+def test_predictions_come_worst_first_and_a_bad_file_costs_only_its_own(visit, photos, run):
+    (photos / "test/red/01.png").rename(photos / "test/blue/mislabelled.png")
+    sound = pm.open(photos).splits["test"]
+    losses = {
+        one.path.relative_to(photos).as_posix(): -np.log(one.probabilities[sound[one.index].target])
+        for one in pm.predict(run, sound)
+    }
+    (photos / "test/red/broken.png").write_bytes(b"words")
+    view = tab(visit(photos, model=run), "Model")
+    expect(view.locator(".total")).to_have_text("7 items, worst first")
+    names = view.locator(".grid .file").all_inner_texts()
+    assert names[:2] == ["test/red/broken.png", "test/blue/mislabelled.png"]
+    assert (np.diff([losses[name] for name in names[1:]]) < 1e-5).all()
+    expect(view.locator(".grid .error")).to_contain_text("broken.png is damaged")
+    shown = pixels(view.locator(".grid .picture").nth(1))
+    assert np.array_equal(shown[..., :3], Image.open(photos / "test/blue/mislabelled.png"))
