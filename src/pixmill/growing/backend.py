@@ -1,27 +1,23 @@
 """What the back ends share: the packed layout of a volume, and the way back from it to a mask."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar
 
 import numpy as np
 
-from pixmill.growing.kernels import TILE, Grid, unpack
+from pixmill.growing.grid import make_grid
+from pixmill.growing.kernels import unpack
 from pixmill.growing.statistics import Moments
 from pixmill.raster import Array
 from pixmill.system import cores
 
-T = TypeVar("T")
+A = TypeVar("A")
+B = TypeVar("B")
 
 TILES_FOR_A_THREAD = 1024  # less work than this is done sooner than a thread wakes
-
-
-def make_grid(depth: int, height: int, width: int) -> Grid:
-    slices, rows, y_face, z_face = (4, 4, 0x1111, 0x000F) if depth >= 8 else (1, 16, 0x0001, 0xFFFF)
-    layers, lines, bricks = -(-depth // slices), -(-height // rows) + 1, -(-width // 4) + 1
-    return Grid(depth, height, width, slices, rows, layers, lines, bricks, -(-bricks // TILE), y_face, z_face)
 
 
 class Backend(ABC):
@@ -35,7 +31,6 @@ class Backend(ABC):
         self.values = volume.reshape(-1)
         self.values.flags.writeable = False  # one compiled kernel then serves read-only volumes too
         self.floats = volume.dtype.kind == "f"
-        self.keys = self.values.view(f"i{volume.itemsize}") if self.floats else self.values
         self.sum_type = np.dtype(np.float64 if self.floats else np.int64)
         z, y, x = seeds.T
         self.seed_bricks = (z // g.slices * g.lines + y // g.rows) * g.bricks + x // 4
@@ -52,32 +47,23 @@ class Backend(ABC):
     def mask(self) -> Array:
         region, tiles = self.packed()
         mask = np.zeros(self.values.size, np.uint8)
-        self.share(lambda part: unpack(self.grid, region, mask, part), tiles)
+        self.run(partial(unpack, self.grid, region, mask), self.divide(tiles))
         return mask.view(bool).reshape(self.grid[:3])
-
-    def key_bounds(self, low: float, high: float) -> Array:
-        """(low, high, flip) as integers. A negative float's bits, XORed with flip, sort as the float does.
-
-        Integer minima vectorise where those of floats do not, and NaN sorts outside any bounds.
-        """
-        if not self.floats:
-            return np.array([low, high, 0], self.keys.dtype)
-        flip = np.iinfo(self.keys.dtype).max
-        bits = np.array([low or -0.0, high or 0.0], self.values.dtype).view(self.keys.dtype)
-        return np.array([*np.where(bits < 0, bits ^ flip, bits), flip], self.keys.dtype)
 
     def moments(self, sums: Array) -> Moments:
         """Add up partial sums, whose rows are count, total, and the low and high 32 bits of the squares."""
         count, total, low, high = sums.sum(axis=1).tolist()
         return Moments(int(count), total, low + high * 2**32)
 
-    def share(self, work: Callable[[Array], T], tiles: Array) -> list[T]:
-        """Divide tiles between this thread and the pool's."""
-        if len(tiles) < 2 * TILES_FOR_A_THREAD:
-            return [work(tiles)]
-        own, *others = np.array_split(tiles, min(self._cores, len(tiles) // TILES_FOR_A_THREAD))
-        futures = [self.pool.submit(work, part) for part in others]
-        return [work(own), *(future.result() for future in futures)]
+    def divide(self, tiles: Array, most: int = 16) -> list[Array]:
+        """Tiles in as many parts as there is work and cores for."""
+        parts = min(len(tiles) // TILES_FOR_A_THREAD, most)
+        return np.array_split(tiles, min(parts, self._cores)) if parts > 1 else [tiles]
+
+    def run(self, work: Callable[[A], B], parts: Sequence[A]) -> list[B]:
+        """Work on the first part in this thread, and on the others in the pool's."""
+        futures = [self.pool.submit(work, part) for part in parts[1:]]
+        return [work(parts[0]), *(future.result() for future in futures)]
 
     @cached_property
     def _cores(self) -> int:

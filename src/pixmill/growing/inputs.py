@@ -1,6 +1,7 @@
 """Checking what `grow` is given, and putting it in the form that the back ends take."""
 
 import math
+from collections.abc import Sequence
 from numbers import Integral
 
 import numpy as np
@@ -78,3 +79,25 @@ def check_settings(multiplier: float, iterations: int, radius: int, seeds: Array
         raise ValueError(f"radius is {radius}. It must be a whole number of voxels, 0 or more.")
     if len(seeds) * (2 * int(radius) + 1) ** seeds.shape[1] > MAX_BOX_VOXELS:
         raise ValueError(f"The boxes around the seeds hold over {MAX_BOX_VOXELS:,} voxels. Use a smaller radius.")
+
+
+def to_seed(scan: Raster, point: Sequence[float], frame: str = "voxels") -> tuple[int, ...]:
+    """A seed in array order, from (x, y, z) as ITK counts voxels, or from millimetres in the "LPS" or "RAS" frame."""
+    axes, place, typed = len(scan.size), np.array(point, float), ",".join(f"{number:g}" for number in point)
+    if len(place) != axes:
+        raise _refuse(scan, f"has {axes} axes, but the seed {typed} has {len(place)} numbers.")
+    if frame != "voxels":
+        if scan.origin is None or scan.spacing is None or scan.direction is None:
+            raise _refuse(scan, "does not say where it lies in millimetres. Give the seed in voxels.")
+        place[:2] *= -1 if frame == "RAS" else 1
+        steps = np.reshape(scan.direction, (axes, axes)) * scan.spacing[::-1]
+        place = np.floor(np.linalg.solve(steps, place - scan.origin) + 0.5)
+    elif (place != np.round(place)).any():
+        raise ValueError(f"The seed {typed} is not whole voxels. For millimetres, add --mm LPS or --mm RAS.")
+    if not ((place >= 0) & (place < scan.size[::-1])).all():
+        size = size_text(scan.size[::-1])
+        voxel = "" if frame == "voxels" else f" mm, at voxel {','.join(f'{index:.0f}' for index in place)},"
+        raise _refuse(
+            scan, f"is {size} voxels ({'x, y, z'[: 3 * axes - 2]}, from 0), so the seed {typed}{voxel} is outside it."
+        )
+    return tuple(int(index) for index in place[::-1])

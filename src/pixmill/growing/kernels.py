@@ -1,286 +1,491 @@
-"""The CPU kernels, which work on one bit for each voxel.
+"""The CPU kernels, which work on one bit for each voxel. They share a file because numba's cache needs them to.
 
 Sixteen rows of voxels (4 slices of 4 rows, or 16 rows of a flat image) are packed side by side, so each x has a
 16-bit *column*. Four columns read as one 64-bit word are a *brick* of 4 x 4 x 4 voxels, with bit 16 x + 4 z + y.
 Packing is thus a plain vector loop along x, and the flood moves several voxels a step in any direction.
-Sixteen bricks along x are a *tile*, the unit in which voxels are read. Set bits in `walls` are out of bounds.
+Sixteen bricks along x are a *tile*, the unit in which voxels are read.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import uint16 as u16
 from numpy import uint64 as u64
 
-from pixmill.jit import inline, kernel
+from pixmill.growing.grid import TILE, WIDE, Grid
+from pixmill.growing.hints import prefetch, uncounted
+from pixmill import jit
 from pixmill.raster import Array
 
-TILE = 16
-FULL = 64 * TILE
-SEEN, QUEUED = 1, 2
+BATCH = 128  # bricks that are flooded together, in vectors
+NARROW = 12  # a front of fewer bricks is followed one brick at a time
+FEW = 64  # changed voxels that are quicker to visit than their whole tile
+EVERY_X = u64(0x0001000100010001)
+
+Four = tuple[Any, Any, Any, Any]
+Three = tuple[Any, Any, Any]
 
 
-class Grid(NamedTuple):
-    """A volume's bricks. A spare brick ends each line and a spare line each layer, to wall the flood in."""
+def inline(function: jit.F) -> jit.F:
+    return uncounted(jit.inline(function))
 
-    depth: int
-    height: int
-    width: int
-    slices: int
-    """A brick's extent in z: 4 or 1."""
-    rows: int
-    """A brick's extent in y: 4 or 16."""
-    layers: int
-    lines: int
-    bricks: int
-    """Bricks in a line."""
-    tiles: int
-    """Tiles in a line."""
-    y_face: int
-    """The bits of a column that have y = 0."""
-    z_face: int
-    """The bits of a column that have z = 0."""
+
+def helper(function: jit.F) -> jit.F:
+    return uncounted(jit.helper(function))
 
 
 class Flood(NamedTuple):
-    """What is kept between floods. All of it starts as zeros, so memory that the region never nears is not touched."""
+    """What is kept between floods. It starts as zeros, so memory that the region never nears is not touched."""
 
     walls: Array
+    """The voxels that are out of bounds, in tiles that have been read."""
     region: Array
-    state: Array
-    """SEEN and QUEUED, for each brick."""
-    queue: Array
     seen: Array
     """Whether each tile has been read."""
     extremes: Array
-    """Each tile's lowest and highest key."""
+    """The lowest and highest key of each tile that has."""
+    queued: Array
+    queue: Array
+    """A ring of bricks, whose length is a power of two."""
+
+
+# Tiles
 
 
 @inline
-def _bricks(g: Grid, tile: int) -> tuple[int, int]:
-    line, along = divmod(tile, g.tiles)
-    return line * g.bricks + along * TILE, line * g.bricks + min(along * TILE + TILE, g.bricks)
+def _divide(index: Any, count: int) -> tuple[Any, Any]:
+    """divmod, without the cost of signs and 64 bits."""
+    return np.int64(np.uint32(index) // np.uint32(count)), np.int64(np.uint32(index) % np.uint32(count))
+
+
+@inline
+def _count(bits: Any) -> Any:
+    """The set bits of a word. The compiler knows this idiom, and emits one instruction."""
+    bits -= (bits >> u64(1)) & u64(0x5555555555555555)
+    bits = (bits & u64(0x3333333333333333)) + ((bits >> u64(2)) & u64(0x3333333333333333))
+    return np.int64((((bits + (bits >> u64(4))) & u64(0x0F0F0F0F0F0F0F0F)) * u64(0x0101010101010101)) >> u64(56))
 
 
 @inline
 def _extent(g: Grid, tile: int) -> tuple[int, int, int, int]:
     """A tile's first voxel, and how many of its slices, rows and columns lie in the volume."""
-    line, along = divmod(tile, g.tiles)
-    z, y, x = line // g.lines * g.slices, line % g.lines * g.rows, along * 4 * TILE
-    width = min(4 * TILE, g.width - x) if y < g.height else 0
+    line, along = _divide(tile, g.tiles)
+    layer, line = _divide(line, g.lines)
+    z, y, x = layer * g.slices, line * g.rows, along * WIDE
+    width = max(0, min(WIDE, g.width - x)) if y < g.height else 0
     return (z * g.height + y) * g.width + x, min(g.slices, g.depth - z), min(g.rows, g.height - y), width
 
 
 @inline
-def _row(g: Grid, bit: int, slices: int, rows: int) -> int:
-    """How far a column's bit is from its first voxel. Bits past the volume's edge repeat the edge."""
-    z, y = (bit >> 2, bit & 3) if g.rows == 4 else (0, bit)
-    return (min(z, slices - 1) * g.height + min(y, rows - 1)) * g.width
-
-
-@kernel
-def _threshold(g: Grid, f: Flood, keys: Array, columns: Array, bounds: Array, tile: int) -> None:
-    """Pack one tile's walls. `bounds` is (low, high, flip); flip makes the bits of floats sort as integers."""
-    key = keys.dtype.type
-    low, high, flip = bounds[0], bounds[1], bounds[2]
-    first, stop = _bricks(g, tile)
-    origin, slices, rows, width = _extent(g, tile)
-    inside = 0
-    for z in range(slices):
-        inside |= ((1 << rows) - 1) << (z * g.rows)
-    for brick in range(first, stop):
-        f.walls[brick] = ~u64(0)
-    least = most = key(0)
-    if width:
-        least = most = key(keys[origin] ^ flip) if keys[origin] < 0 else keys[origin]
-    for x in range(width):
-        column = np.uint16(~inside)
-        for bit in range(16):
-            value = keys[u64(origin + _row(g, bit, slices, rows) + x)]
-            value = key(value ^ flip) if value < 0 else value
-            least, most = min(least, value), max(most, value)
-            column = np.uint16(column | (((value < low) | (value > high)) << bit))
-        columns[u64(4 * first + x)] = column
-    f.extremes[tile, 0], f.extremes[tile, 1] = least, most
+def _four_starts(g: Grid, start: int, y: int, rows: int) -> Four:
+    a, b = u64(start + min(y, rows - 1) * g.width), u64(start + min(y + 1, rows - 1) * g.width)
+    return a, b, u64(start + min(y + 2, rows - 1) * g.width), u64(start + min(y + 3, rows - 1) * g.width)
 
 
 @inline
-def _faces(g: Grid) -> tuple[Any, Any]:
-    return u64(g.y_face) * u64(0x0001000100010001), u64(g.z_face) * u64(0x0001000100010001)
+def _starts(g: Grid, tile: int) -> tuple[Four, Four, Four, Four]:
+    """The first voxel of each of a tile's rows. Rows past the volume's edge repeat the edge.
 
-
-@inline
-def _neighbours(g: Grid, brick: Any) -> tuple[Any, ...]:
-    """The six bricks beside one. Past either end of the volume stands the last brick, which is all wall."""
-    line, layer = u64(g.bricks), u64(g.lines * g.bricks)
-    last = u64(g.layers) * layer - u64(1)
+    A loop along x vectorises only if all sixteen rows are written out in it, so they come as four fours.
+    """
+    origin, slices, rows, _ = _extent(g, tile)
+    plane, y = g.height * g.width, 0 if g.rows == 4 else 4
     return (
-        min(brick - u64(1), last),
-        min(brick + u64(1), last),
-        min(brick - line, last),
-        min(brick + line, last),
-        min(brick - layer, last),
-        min(brick + layer, last),
+        _four_starts(g, origin, 0 * y, rows),
+        _four_starts(g, origin + min(1, slices - 1) * plane, y, rows),
+        _four_starts(g, origin + min(2, slices - 1) * plane, 2 * y, rows),
+        _four_starts(g, origin + min(3, slices - 1) * plane, 3 * y, rows),
     )
+
+
+@inline
+def _offset(g: Grid, row: int) -> int:
+    """How far a row of a tile is from the first."""
+    return (row >> 2) * (g.height if g.rows == 4 else 4) * g.width + (row & 3) * g.width
+
+
+@inline
+def _fetch(g: Grid, values: Array, tile: int) -> None:
+    """Start loading a tile: its rows are too short for the processor to see them coming."""
+    origin, _, _, width = _extent(g, tile)
+    step = 64 // values.itemsize
+    for x in range(0, width + step if width else 0, step):
+        for row in range(16):
+            prefetch(values, origin + _offset(g, row) + min(x, width - 1))
+
+
+# Thresholding
+
+
+@inline
+def _key(value: Any) -> Any:
+    """An integer that sorts as the value does. Integer minima vectorise, and NaN sorts outside any bounds."""
+    if isinstance(value, np.float32):
+        short = np.float32(value).view(np.int32)
+        return np.int32(short ^ 0x7FFFFFFF) if short < 0 else short
+    elif isinstance(value, np.float64):  # noqa: RET505 (numba compiles only the branch that fits the type)
+        long = np.float64(value).view(np.int64)
+        return long ^ 0x7FFFFFFFFFFFFFFF if long < 0 else long
+    else:
+        return value
+
+
+@inline
+def _four(values: Array, starts: Four, x: Any) -> Four:
+    return values[starts[0] + x], values[starts[1] + x], values[starts[2] + x], values[starts[3] + x]
+
+
+@inline
+def _four_keys(four: Four) -> Four:
+    return _key(four[0]), _key(four[1]), _key(four[2]), _key(four[3])
+
+
+@inline
+def _admit(column: Any, value: Any, bounds: Any, bit: int) -> Any:
+    return u16(column ^ bit) if (value >= bounds[0]) & (value <= bounds[1]) else column
+
+
+@inline
+def _admit_four(column: Any, four: Four, bounds: Any, bit: int) -> Any:
+    column = _admit(_admit(column, four[0], bounds, bit), four[1], bounds, bit << u64(1))
+    return _admit(_admit(column, four[2], bounds, bit << u64(2)), four[3], bounds, bit << u64(3))
+
+
+@helper
+def _threshold(g: Grid, columns: Array, values: Array, bounds: Any, tile: int) -> None:
+    """Pack one tile's walls. Columns past the volume's edge are left as they are."""
+    _, slices, rows, width = _extent(g, tile)
+    outside = u16(~(((1 << rows) - 1) * g.y_face & ((1 << slices * g.rows) - 1)))
+    first, (a, b, c, d) = u64(WIDE * tile), _starts(g, tile)
+    for x in range(u64(width)):
+        column = _admit_four(u16(0xFFFF), _four(values, a, x), bounds, u64(0x1))
+        column = _admit_four(column, _four(values, b, x), bounds, u64(0x10))
+        column = _admit_four(column, _four(values, c, x), bounds, u64(0x100))
+        columns[first + x] = _admit_four(column, _four(values, d, x), bounds, u64(0x1000)) | outside
+
+
+@helper
+def _extremes(g: Grid, values: Array, tile: int) -> tuple[Any, Any]:
+    starts, width = _starts(g, tile), _extent(g, tile)[3]
+    least = most = _key(values[starts[0][0] if width else u64(0)])
+    for x in range(u64(width)):
+        a, b = _four_keys(_four(values, starts[0], x)), _four_keys(_four(values, starts[1], x))
+        c, d = _four_keys(_four(values, starts[2], x)), _four_keys(_four(values, starts[3], x))
+        least, most = min(least, min(*a, *b, *c, *d)), max(most, max(*a, *b, *c, *d))
+    return least, most
+
+
+@helper
+def _read(g: Grid, walls: Array, values: Array, bounds: Any, extremes: Array, tiles: Array, count: int) -> None:
+    """Pack tiles for the first time, and note their extremes."""
+    columns = walls.view(u16)
+    for i in range(-2, count):
+        if i + 2 < count:
+            _fetch(g, values, tiles[i + 2])
+        if i >= 0:
+            tile = tiles[i]
+            for along in range(TILE):
+                brick = u64(TILE * tile + along)
+                walls[brick] = ~u64(0)
+            _threshold(g, columns, values, bounds, tile)
+            extremes[tile, 0], extremes[tile, 1] = _extremes(g, values, tile)
+
+
+# Flooding
+
+
+@inline
+def _neighbour(g: Grid, brick: Any, side: int) -> Any:
+    """The brick on one side: -x, +x, -y, +y, -z or +z. Past either end stands the last brick, which is all wall."""
+    layer = g.lines * g.bricks
+    step = (-1, 1, -g.bricks, g.bricks, -layer, layer)[side]
+    return min(brick + u64(step), u64(g.layers * layer - 1))
 
 
 @inline
 def _across(g: Grid, bits: Any, side: int) -> Any:
     """The voxels of the neighbour on one side that touch `bits`."""
-    y_face, z_face = _faces(g)
-    y_span, z_span = u64(g.rows - 1), u64(16 - g.rows)
+    y_face, y_span = u64(g.y_face) * EVERY_X, u64(g.rows - 1) & u64(15)
+    z_face, z_span = u64(g.z_face) * EVERY_X, u64(16 - g.rows) & u64(15)
     return (
-        bits << u64(48),
-        bits >> u64(48),
-        (bits & y_face) << y_span,
-        (bits >> y_span) & y_face,
-        (bits & z_face) << z_span,
-        (bits >> z_span) & z_face,
+        *(bits << u64(48), bits >> u64(48)),
+        *((bits & y_face) << y_span, (bits >> y_span) & y_face),
+        *((bits & z_face) << z_span, (bits >> z_span) & z_face),
     )[side]
 
 
 @inline
-def _touched(g: Grid, region: Array, near: tuple[Any, ...]) -> Any:
-    """The voxels of a brick that touch the region in the bricks beside it."""
-    bits = u64(0)
-    for side in range(6):
-        bits |= _across(g, region[near[side]], side ^ 1)
-    return bits
+def _dilate(g: Grid, bits: Any, free: Any) -> Any:
+    """One step of the flood within a brick."""
+    y_face, z_face, one, row = u64(g.y_face) * EVERY_X, u64(g.z_face) * EVERY_X, u64(1), u64(g.rows) & u64(31)
+    along_x = (bits << u64(16)) | (bits >> u64(16))
+    along_y = ((bits << one) & ~y_face) | ((bits & ~y_face) >> one)
+    along_z = ((bits << row) & ~z_face) | ((bits & ~z_face) >> row)
+    return (bits | along_x | along_y | along_z) & free
 
 
 @inline
-def _spread(g: Grid, bits: Any, free: Any) -> Any:
-    """Flood within one brick."""
-    y_face, z_face = _faces(g)
-    one, row = u64(1), u64(g.rows)
-    up_y, down_y = free & ~y_face, free & ~(y_face << (row - one))
-    up_z, down_z = free & ~z_face, free & ~(z_face << (u64(16) - row))
-    while True:
-        grown = bits | (((bits << u64(16)) | (bits >> u64(16))) & free)
-        grown |= ((bits << one) & up_y) | ((bits >> one) & down_y)
-        grown |= ((bits << row) & up_z) | ((bits >> row) & down_z)
-        if (grown == bits) | (grown == free):
-            return grown
-        bits = grown
+def _push(f: Flood, brick: Any, bits: Any, tail: Any) -> Any:
+    """Add bits, if any, to a brick and queue it. Gives the queue's new tail."""
+    before = f.queued[brick]
+    f.region[brick] |= bits
+    f.queued[brick] = after = before | (bits != 0)
+    f.queue[tail & u64(len(f.queue) - 1)] = brick
+    return tail + u64(after - before)
 
 
-@kernel
-def flood(g: Grid, f: Flood, keys: Array, bounds: Array, waiting: int) -> None:
+@inline
+def _gain(g: Grid, f: Flood, brick: Any, bits: Any, side: int) -> tuple[Any, Any]:
+    """A neighbour, and its new voxels. An unread brick has no walls yet, so its visit trims what it was given."""
+    other = _neighbour(g, brick, side)
+    return other, _across(g, bits, side) & ~(f.walls[other] | f.region[other])
+
+
+@helper
+def _visit_batch(g: Grid, f: Flood, bits: Array, free: Array, head: Any, count: Any, tail: Any) -> Any:
+    """Flood the queue's first bricks, with no branch that depends on a single one of them."""
+    ring = u64(len(f.queue) - 1)
+    for i in range(count):
+        brick = f.queue[(head + i) & ring]
+        f.queued[brick], bits[i], free[i] = 0, f.region[brick] & ~f.walls[brick], ~f.walls[brick]
+    moved = u64(1)
+    while moved:
+        moved = u64(0)
+        for i in range((count + u64(15)) & ~u64(15)):  # whole vectors: the words past the end have settled before
+            before = _dilate(g, _dilate(g, _dilate(g, bits[i], free[i]), free[i]), free[i])
+            bits[i] = _dilate(g, before, free[i])
+            moved |= bits[i] ^ before
+    for i in range(count):
+        f.region[f.queue[(head + i) & ring]] = bits[i]
+    for i in range(count):
+        brick, own = u64(f.queue[(head + i) & ring]), bits[i]
+        for side in range(6):
+            other, gain = _gain(g, f, brick, own, side)
+            tail = _push(f, other, gain, tail)
+    return tail
+
+
+@inline
+def _line(g: Grid, voxel: Any, side: int) -> Any:
+    """The line through a voxel from one side of its brick to the other."""
+    bit = _count(voxel - u64(1))
+    if side < 2:
+        return EVERY_X << u64(bit & 15)
+    if side < 4:
+        return u64(g.z_face) << u64(bit & ~(g.rows - 1))
+    return u64(g.y_face) << u64(bit & ~(16 - g.rows))
+
+
+@helper
+def _visit_one(g: Grid, f: Flood, brick: Any, tail: Any) -> Any:
+    """Flood one brick. A straight corridor out of it is run down at once, and the bricks on the way are queued."""
+    f.queued[brick], running = 0, True
+    while running:
+        free = ~f.walls[brick]
+        before, bits = u64(0), f.region[brick] & free
+        while bits != before:
+            before = bits
+            bits = _dilate(g, before, free)
+        f.region[brick], door, way = bits, u64(0), 0
+        for side in range(6):
+            other, gain = _gain(g, f, brick, bits, side)
+            if gain:
+                tail, door, way = _push(f, other, gain, tail), gain, side
+        running = False
+        if _count(door) == 1:
+            line, brick = _line(g, door, way), _neighbour(g, brick, way)
+            while f.seen[brick >> u64(4)] and not f.walls[brick] & line and line & ~f.region[brick]:
+                tail, running = _push(f, brick, line, tail), True
+                brick = _neighbour(g, brick, way)
+            running = running and f.seen[brick >> u64(4)] and bool(door & ~(f.walls[brick] | f.region[brick]))
+            f.region[brick] |= door if running else u64(0)
+    return tail
+
+
+@jit.kernel
+def flood(g: Grid, f: Flood, values: Array, bounds: Any, waiting: int) -> None:
     """Grow the region from the first `waiting` bricks of the queue, reading each tile when it is first reached."""
-    walls, region, state, queue = f.walls, f.region, f.state, f.queue
-    columns = walls.view(np.uint16)
-    head, tail, size = u64(0), u64(waiting), u64(len(queue))
+    head, tail, ring = u64(0), u64(waiting), u64(len(f.queue) - 1)
+    bits, free, fresh = np.zeros(BATCH, u64), np.zeros(BATCH, u64), np.zeros(BATCH, np.int64)
     while head != tail:
-        brick = u64(queue[head])
-        head = head + u64(1) if head + u64(1) < size else u64(0)
-        if not state[brick] & SEEN:
-            line, along = divmod(np.int64(brick), g.bricks)
-            tile = line * g.tiles + along // TILE
-            _threshold(g, f, keys, columns, bounds, tile)
-            f.seen[tile] = True
-            first, stop = _bricks(g, tile)
-            for other in range(first, stop):
-                state[other] |= SEEN
-        state[brick] = SEEN
-        near, free = _neighbours(g, brick), ~walls[brick]
-        bits = _spread(g, (region[brick] | _touched(g, region, near)) & free, free)
-        region[brick] = bits
-        for side in range(6):  # without branches, which a maze would make unpredictable
-            other = near[side]
-            gains = (_across(g, bits, side) & ~(walls[other] | region[other]) != 0) & (state[other] < QUEUED)
-            state[other] |= gains * QUEUED
-            queue[tail] = other
-            tail += u64(gains)
-            tail = tail if tail < size else u64(0)
+        count, unread = min(tail - head, u64(BATCH)) if tail - head >= NARROW else u64(1), np.int64(0)
+        for i in range(count):
+            tile = u64(f.queue[(head + i) & ring] // TILE)
+            if not f.seen[tile]:
+                f.seen[tile], fresh[unread] = True, tile
+                unread += 1
+        if unread:
+            _read(g, f.walls, values, bounds, f.extremes, fresh, unread)
+        if count > 1:
+            tail = _visit_batch(g, f, bits, free, head, count, tail)
+        else:
+            tail = _visit_one(g, f, u64(f.queue[head & ring]), tail)
+        head += count
 
 
-@kernel
-def move_bounds(g: Grid, f: Flood, keys: Array, old: Array, bounds: Array, tiles: Array) -> tuple[Array, bool]:
-    """Repack the tiles that hold a value between an old bound and the new one.
+# Sums
 
-    Gives the bricks where the region can now grow, and whether it has lost a voxel.
+
+@inline
+def _add(sums: Three, stored: Any, chosen: Any) -> Three:
+    total, low, high = sums
+    value = type(total)(stored if u16(chosen) else type(stored)(0))
+    square = value * value
+    if isinstance(stored, (np.int32, np.uint32)):  # added in two halves, these squares cannot overflow
+        return total + value, low + (square & 0xFFFFFFFF), high + ((square >> 32) & 0xFFFFFFFF)
+    else:  # noqa: RET505
+        return total + value, low + square, high
+
+
+@inline
+def _add_four(sums: Three, four: Four, bits: Any) -> Three:
+    return _add(_add(_add(_add(sums, four[0], bits & 1), four[1], bits & 2), four[2], bits & 4), four[3], bits & 8)
+
+
+@helper
+def _add_tile(g: Grid, columns: Array, values: Array, lanes: Array, tile: int) -> Three:
+    """Add up a tile afresh. Floats add up in vectors only if each x has its own sum, in `lanes`."""
+    first, width, (a, b, c, d) = u64(WIDE * tile), u64(_extent(g, tile)[3]), _starts(g, tile)
+    total = low = high = lanes.dtype.type(0)
+    for x in range(width):
+        column = columns[first + x]
+        lane = _add_four(_add_four((total, low, high), _four(values, a, x), column), _four(values, b, x), column >> 4)
+        lane = _add_four(_add_four(lane, _four(values, c, x), column >> 8), _four(values, d, x), column >> 12)
+        if isinstance(lanes[0], float):
+            lanes[x], lanes[x + u64(WIDE)], _ = lane
+        else:
+            total, low, high = lane
+    if isinstance(lanes[0], float):
+        for x in range(width):
+            total, low = total + lanes[x], low + lanes[x + u64(WIDE)]
+    return total, low, high
+
+
+@inline
+def _add_changes(g: Grid, region: Array, counted: Array, values: Array, sums: Three, tile: int) -> Three:
+    """Correct a tile's sums by visiting only the voxels that came or went."""
+    first, origin, (total, low, high) = u64(TILE * tile), _extent(g, tile)[0], sums
+    zero, pending = type(total)(0), u64(0)
+    for along in range(TILE):
+        pending |= u64(region[first + u64(along)] != counted[first + u64(along)]) << u64(along)
+    while pending:
+        along = _count(~pending & (pending - u64(1)))
+        pending &= pending - u64(1)
+        bits = region[first + u64(along)]
+        changed = bits ^ counted[first + u64(along)]
+        while changed:
+            bit = _count(~changed & (changed - u64(1)))
+            changed &= changed - u64(1)
+            a, b, c = _add(
+                (zero, zero, zero), values[u64(origin + 4 * along + (bit >> 4) + _offset(g, bit & 15))], np.int64(1)
+            )
+            sign = 1 if bits >> u64(bit) & u64(1) else -1
+            total, low, high = total + sign * a, low + sign * b, high + sign * c
+    return total, low, high
+
+
+@inline
+def _changes(region: Array, counted: Array, tile: int) -> int:
+    changes = 0
+    for along in range(TILE):
+        brick = u64(TILE * tile + along)
+        changes += _count(region[brick] ^ counted[brick])
+    return changes
+
+
+@jit.kernel
+def add_up(g: Grid, region: Array, counted: Array, values: Array, sums: Array, tiles: Array) -> None:
+    """Refresh `sums` (count, total, and the squares' two halves, by tile) where the region differs from `counted`."""
+    columns, lanes = region.view(u16), np.empty(2 * WIDE, sums.dtype)
+    for i, tile in enumerate(tiles):
+        changes = _changes(region, counted, tile)
+        if not changes:
+            continue
+        if changes <= FEW and not isinstance(lanes[0], float):  # subtracting floats would leave rounding behind
+            fresh = _add_changes(g, region, counted, values, (sums[1, tile], sums[2, tile], sums[3, tile]), tile)
+        else:
+            if len(tiles) > 16:
+                _fetch(g, values, tiles[min(i + 2, len(tiles) - 1)])
+            fresh = _add_tile(g, columns, values, lanes, tile)
+        count = 0
+        for along in range(TILE):
+            brick = u64(TILE * tile + along)
+            counted[brick] = region[brick]
+            count += _count(region[brick])
+        sums[0, tile], (sums[1, tile], sums[2, tile], sums[3, tile]) = count, fresh
+
+
+# Between floods
+
+
+@jit.kernel
+def cut_tiles(extremes: Array, old: Any, bounds: Any, tiles: Array) -> Array:
+    """The tiles that may hold a value between an old bound and the new one."""
+    low_from, low_to = _key(min(old[0], bounds[0])), _key(max(old[0], bounds[0]))
+    high_from, high_to = _key(min(old[1], bounds[1])), _key(max(old[1], bounds[1]))
+    cut, count = np.empty(len(tiles), tiles.dtype), 0
+    for tile in tiles:
+        least, most = extremes[tile, 0], extremes[tile, 1]
+        cut[count] = tile
+        count += ((low_from != low_to) & (most >= low_from) & (least < low_to)) | (
+            (high_from != high_to) & (most > high_from) & (least <= high_to)
+        )
+    return cut[:count]
+
+
+@jit.kernel
+def repack(g: Grid, f: Flood, counted: Array, values: Array, bounds: Any, sums: Array, tiles: Array) -> bool:
+    """Pack tiles for new bounds, and tell whether the region has lost a voxel.
+
+    What it loses comes off the sums straight away, while the tiles are still in the cache.
     """
-    walls, region, columns = f.walls, f.region, f.walls.view(np.uint16)
-    found = f.queue[_bricks(g, tiles[0])[0] :]  # each thread has its own stretch of the queue
-    count, lost = 0, u64(0)
+    columns, lost = f.walls.view(u16), u64(0)
+    for start in range(0, len(tiles), 16):
+        for i in range(start, min(start + 16, len(tiles))):
+            _fetch(g, values, tiles[min(i + 2, len(tiles) - 1)])
+            _threshold(g, columns, values, bounds, tiles[i])
+            for along in range(TILE):
+                brick = u64(TILE * tiles[i] + along)
+                lost |= f.region[brick] & f.walls[brick]
+                f.region[brick] &= ~f.walls[brick]
+        add_up(g, f.region, counted, values, sums, tiles[start : start + 16])
+    return bool(lost)
+
+
+@jit.kernel
+def reopen(g: Grid, f: Flood, tiles: Array) -> Any:
+    """Queue the bricks where the region can grow past walls that have gone, and give their number."""
+    tail = u64(0)
     for tile in tiles:
-        least, most = f.extremes[tile, 0], f.extremes[tile, 1]
-        low_cuts = old[0] != bounds[0] and most >= min(old[0], bounds[0]) and least < max(old[0], bounds[0])
-        high_cuts = old[1] != bounds[1] and most > min(old[1], bounds[1]) and least <= max(old[1], bounds[1])
-        if not (low_cuts or high_cuts):
-            continue
-        _threshold(g, f, keys, columns, bounds, tile)
-        first, stop = _bricks(g, tile)
-        for brick in range(u64(first), u64(stop)):
-            lost |= walls[brick] & region[brick]
-            gains = _touched(g, region, _neighbours(g, brick)) & ~(walls[brick] | region[brick]) != 0
-            found[count] = brick
-            count += gains
-    return found[:count], bool(lost)
+        for along in range(TILE):
+            brick = u64(TILE * tile + along)
+            free = ~(f.walls[brick] | f.region[brick])
+            bits = _dilate(g, f.region[brick], free)
+            for side in range(6 if free else 0):
+                bits |= _across(g, f.region[_neighbour(g, brick, side)], side ^ 1)
+            if bits & free:
+                tail = _push(f, brick, bits & free, tail)
+    return tail
 
 
-@inline
-def _count(bits: Any) -> int:
-    """The set bits of a word. The compiler knows this idiom, and emits one instruction."""
-    bits -= (bits >> u64(1)) & u64(0x5555555555555555)
-    bits = (bits & u64(0x3333333333333333)) + ((bits >> u64(2)) & u64(0x3333333333333333))
-    return int(np.int64((((bits + (bits >> u64(4))) & u64(0x0F0F0F0F0F0F0F0F)) * u64(0x0101010101010101)) >> u64(56)))
+@jit.kernel
+def meet(g: Grid, lower: Array, upper: Array) -> bool:
+    """Whether the region in one layer touches the region in the next."""
+    shared, up = u64(0), np.int64(5)
+    for brick in range(len(lower)):
+        shared |= _across(g, lower[brick], up) & upper[brick]
+    return bool(shared)
 
 
-@inline
-def _population(g: Grid, region: Array, tile: int) -> int:
-    first, stop = _bricks(g, tile)
-    count = 0
-    for brick in range(u64(first), u64(stop)):
-        count += _count(region[brick])
-    return count
-
-
-@inline
-def _terms(value: Any) -> tuple[Any, Any, Any]:
-    """A value, and its square in two halves, so that sums of 32-bit integers cannot overflow."""
-    if isinstance(value, float):
-        return value, value * value, 0.0
-    else:  # noqa: RET505 (numba compiles only the branch that fits the type)
-        square = value * value
-        return value, square & 0xFFFFFFFF, (square >> 32) & 0xFFFFFFFF
-
-
-@kernel
-def add_up(g: Grid, region: Array, values: Array, sums: Array, tiles: Array) -> None:
-    """Refresh `sums` (count, total, and the squares' two halves, by tile) wherever a tile's count has changed."""
-    wide, columns = sums.dtype.type, region.view(np.uint16)
-    lanes = np.empty((3, 4 * TILE), sums.dtype)  # floats add up in vectors only if each x has its own sum
-    for tile in tiles:
-        count = _population(g, region, tile)
-        if count == sums[0, tile]:
-            continue
-        first = _bricks(g, tile)[0]
-        origin, slices, rows, width = _extent(g, tile)
-        for x in range(width):
-            column = columns[u64(4 * first + x)]
-            total = low = high = wide(0)
-            for bit in range(16):
-                value = values[u64(origin + _row(g, bit, slices, rows) + x)]
-                a, b, c = _terms(wide(value if column & (1 << bit) else values.dtype.type(0)))
-                total, low, high = total + a, low + b, high + c
-            lanes[0, x], lanes[1, x], lanes[2, x] = total, low, high
-        total = low = high = wide(0)
-        for x in range(width):
-            total, low, high = total + lanes[0, x], low + lanes[1, x], high + lanes[2, x]
-        sums[0, tile], sums[1, tile], sums[2, tile], sums[3, tile] = count, total, low, high
-
-
-@kernel
+@jit.kernel
 def unpack(g: Grid, region: Array, mask: Array, tiles: Array) -> None:
-    """Write the region into a flat mask of zeros, leaving empty tiles untouched."""
-    columns = region.view(np.uint16)
+    """Write the region's part in some tiles into a flat mask."""
+    columns = region.view(u16)
     for tile in tiles:
-        if not _population(g, region, tile):
-            continue
-        first = _bricks(g, tile)[0]
+        first = u64(WIDE * tile)
         origin, slices, rows, width = _extent(g, tile)
         for z in range(slices):
             for y in range(rows):
-                start, bit = origin + (z * g.height + y) * g.width, np.uint16(1 << (z * g.rows + y))
-                for x in range(width):
-                    mask[u64(start + x)] = np.uint16(columns[u64(4 * first + x)] & bit) != 0
+                start, bit = u64(origin + (z * g.height + y) * g.width), u16(1 << (z * g.rows + y))
+                for x in range(u64(width)):
+                    mask[start + x] = u16(columns[first + x] & bit) != 0

@@ -2,8 +2,13 @@
 
 import math
 from dataclasses import dataclass, field
+from itertools import pairwise
+
+import numpy as np
 
 from pixmill.raster import Array
+
+LARGEST_ORGAN = 9000  # millilitres: both lungs of a tall adult, fully inflated
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +26,15 @@ class Region:
     """The region's voxels after the first flood, then after each iteration."""
     spacing: tuple[float, ...] | None = None
 
+    def __str__(self) -> str:
+        volume = "" if self.millilitres is None else f", {self.millilitres:,.{3 if self.millilitres < 1 else 1}f} mL"
+        low, high = (f"{bound:g}" if isinstance(bound, float) else bound for bound in self.bounds)
+        return (
+            f"Region: {self.voxels:,} voxels{volume}\n"
+            f"Range: {low} to {high} (mean {self.mean:.6g}, deviation {math.sqrt(self.variance):.4g})\n"
+            f"Voxels after each flood: {' > '.join(f'{count:,}' for count in self.counts)}"
+        )
+
     @property
     def voxels(self) -> int:
         return self.counts[-1]
@@ -35,4 +49,18 @@ class Region:
     @property
     def leak(self) -> str | None:
         """Why the region has probably leaked out of the structure that was clicked, or None."""
+        sides = sum(bool(np.moveaxis(self.mask, axis, 0)[end].any()) for axis in self._axes for end in (0, -1))
+        if self.voxels > self.mask.size / 2:
+            return f"it fills {self.voxels / self.mask.size:.0%} of the image"
+        if sides >= max(4, 2 * len(self._axes) - 1):
+            return f"it reaches {sides} sides of the image"
+        if (self.millilitres or 0) > LARGEST_ORGAN:
+            return f"its {self.millilitres:,.0f} mL are more than any organ holds"
+        for iteration, (before, count) in enumerate(pairwise(self.counts), 1):
+            if 1000 < count < 1.1 * before and self.voxels > 2 * count:
+                return f"it settled at {count:,} voxels in iteration {iteration}, then grew to {self.voxels:,}"
         return None
+
+    @property
+    def _axes(self) -> list[int]:
+        return [axis for axis, side in enumerate(self.mask.shape) if side > 1]

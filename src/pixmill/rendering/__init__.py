@@ -3,5 +3,6 @@
 from pixmill.rendering.planes import Plane, planes
 from pixmill.rendering.presets import PRESETS, Preset, choose_preset
 from pixmill.rendering.scene import Scene
+from pixmill.rendering.sheet import sheet
 
-__all__ = ["PRESETS", "Plane", "Preset", "Scene", "choose_preset", "planes"]
+__all__ = ["PRESETS", "Plane", "Preset", "Scene", "choose_preset", "planes", "sheet"]

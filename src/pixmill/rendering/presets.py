@@ -28,15 +28,21 @@ class Preset:
 
 
 _AIR, _FLESH, _BLOOD, _BONE = (0.45, 0.7, 0.95), (0.8, 0.5, 0.4), (0.75, 0.2, 0.15), (1.0, 0.96, 0.86)
-_SKELETON: tuple[Stop, ...] = ((150, _FLESH, 0), (280, (0.9, 0.78, 0.62), 0.3), (700, _BONE, 0.9))
-_LUNG: tuple[Stop, ...] = ((-940, _AIR, 0), (-860, _AIR, 0.008), (-600, _AIR, 0.03), (-450, _AIR, 0))
-_SOFT: tuple[Stop, ...] = ((-20, _FLESH, 0), (50, (0.7, 0.3, 0.25), 0.15), (160, _BLOOD, 0.4), (400, _BONE, 0.9))
+_SKELETON: tuple[Stop, ...] = ((160, _FLESH, 0), (240, (0.92, 0.8, 0.66), 0.45), (500, _BONE, 0.95))
+_LUNG: tuple[Stop, ...] = (
+    *((-930, _AIR, 0), (-860, _AIR, 0.006), (-700, _AIR, 0.02), (-550, (0.9, 0.95, 1.0), 0.12), (-400, _BONE, 0)),
+    *((200, _BONE, 0), (600, _BONE, 0.12)),
+)
+_SOFT: tuple[Stop, ...] = (
+    *((0, _FLESH, 0), (50, (0.75, 0.4, 0.32), 0.03), (110, (0.8, 0.35, 0.28), 0.06)),
+    *((200, _BLOOD, 0.5), (320, (0.95, 0.7, 0.5), 0.7), (500, _BONE, 0.95)),
+)
 
 # Hounsfield units. The windows are radiology's usual width / level: 1500 / -600, 1800 / 400 and 400 / 40.
 PRESETS = {
-    "lung": Preset("lung", (-1350, 150), _LUNG + _SKELETON, (-600, 1400)),
-    "bone": Preset("bone", (-500, 1300), _SKELETON, (0, 1600)),
-    "soft-tissue": Preset("soft-tissue", (-160, 240), _SOFT, (-200, 1000)),
+    "lung": Preset("lung", (-1350, 150), _LUNG, (-400, 1500)),
+    "bone": Preset("bone", (-500, 1300), _SKELETON, (100, 1800)),
+    "soft-tissue": Preset("soft-tissue", (-160, 240), _SOFT, (-50, 1100)),
 }
 
 

@@ -1,6 +1,8 @@
 """A volume and its mask in VTK's GPU ray caster, in the patient's frame (LPS millimetres)."""
 
 import math
+import os
+import sys
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,18 @@ from pixmill.rendering.presets import MASK_COLOUR, Preset, choose_preset
 VIEW_ANGLE = 20
 
 
+def has_display() -> bool:
+    return sys.platform != "linux" or bool(os.environ.get("DISPLAY"))
+
+
+def _quieten() -> None:
+    """With no display VTK warns about X11, then goes on to EGL and OSMesa. Only its errors are of use then."""
+    from vtkmodules.vtkCommonCore import vtkLogger
+
+    if not has_display():
+        vtkLogger.SetStderrVerbosity(vtkLogger.VERBOSITY_ERROR)
+
+
 class Scene:
     """Stays alive between pictures, so turning it uploads nothing. Use and close it on the thread that made it."""
 
@@ -20,6 +34,7 @@ class Scene:
         require("view", "pyvista")
         import pyvista
 
+        _quieten()
         self._axes = patient_axes(scan)
         # VTK gets the voxels in L, P, S order, so that what is left of the direction is a rotation and never a mirror.
         vectors = np.stack([axis_vectors(scan)[:, axis] * step for axis, step in self._axes], axis=1)
@@ -30,7 +45,7 @@ class Scene:
         self._surface: Any = None
         self.plotter: Any = pyvista.Plotter(off_screen=off_screen, window_size=list(size), lighting="none")
         self.plotter.set_background("black")
-        self.plotter.add_light(pyvista.Light((0.3, 0.5, 1), light_type="camera light"))
+        self.plotter.add_light(pyvista.Light(position=(0.3, 0.4, 1), light_type="camera light", color="white"))
         self._volume = self._add_volume(scan.array[..., 0])
         if scan.direction:
             self._add_compass()
@@ -73,7 +88,7 @@ class Scene:
         turn, lift = math.radians(azimuth), math.radians(elevation)
         level, head = np.array([math.sin(turn), -math.cos(turn), 0]), np.array([0, 0, 1])
         bounds = np.reshape(self._volume.GetBounds(), (3, 2))
-        centre, reach = bounds.mean(axis=1), 0.6 * np.ptp(bounds, axis=1).max()
+        centre, reach = bounds.mean(axis=1), 0.46 * np.ptp(bounds, axis=1).max()
         distance = reach / math.tan(math.radians(VIEW_ANGLE / 2))
         position = centre + distance * (math.cos(lift) * level + math.sin(lift) * head)
         self.plotter.camera_position = [position, centre, math.cos(lift) * head - math.sin(lift) * level]
@@ -102,6 +117,7 @@ class Scene:
         return image
 
     def _add_volume(self, voxels: Array) -> Any:
+        import pyvista
         from vtkmodules.vtkRenderingCore import vtkVolume
         from vtkmodules.vtkRenderingVolumeOpenGL2 import vtkOpenGLGPUVolumeRayCastMapper
 
@@ -111,17 +127,15 @@ class Scene:
         mapper = vtkOpenGLGPUVolumeRayCastMapper()
         mapper.SetInputData(self._image(self._upright(voxels)))
         mapper.SetAutoAdjustSampleDistances(not self.plotter.off_screen)
-        mapper.SetSampleDistance(float(self._spacing.min()))
+        mapper.SetSampleDistance(0.6 * float(self._spacing.min()))
         mapper.UseJitteringOn()
         volume = vtkVolume()
         volume.SetMapper(mapper)
-        import pyvista
-
         volume.SetUserMatrix(pyvista.vtkmatrix_from_array(self._rotation))
         look = volume.GetProperty()
         look.SetInterpolationTypeToLinear()
         look.SetAmbient(0.3)
-        look.SetDiffuse(0.75)
+        look.SetDiffuse(0.8)
         look.SetSpecular(0.15)
         self.plotter.renderer.AddVolume(volume)
         return volume
@@ -138,4 +152,5 @@ class Scene:
         cube.SetZMinusFaceText("I")
         cube.GetCubeProperty().SetColor(0.25, 0.3, 0.38)
         cube.SetTextEdgesVisibility(False)
+        cube.SetZFaceTextRotation(-90)
         self.plotter.add_orientation_widget(cube, viewport=(0, 0, 0.15, 0.15))
