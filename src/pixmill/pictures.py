@@ -45,7 +45,7 @@ def to_rgb(raster: Raster, bands: Sequence[int] | None = None) -> Array:
 def _stretch(band: Array, nodata: float | None) -> Array:
     """The 1st to 99th percentile as 0 to 255."""
     gone = missing(band, nodata)
-    values = band.astype(np.float32)
+    values = band.astype(np.float64)
     known = values.ravel() if gone is None else values[~gone]
     if not known.size:
         return np.zeros(band.shape, np.uint8)
@@ -54,7 +54,7 @@ def _stretch(band: Array, nodata: float | None) -> Array:
         low, high = known.min(), known.max()
     if gone is not None:
         values[gone] = low
-    return np.asarray(((values - low) * (255 / (high - low or 1))).clip(0, 255).round(), np.uint8)
+    return np.asarray(((values.clip(low, high) - low) * (255 / (high - low or 1))).round(), np.uint8)
 
 
 def palette(n: int) -> Array:

@@ -77,10 +77,12 @@ def test_data_of_which_nothing_can_be_read_still_gives_a_report(tmp_path):
 def test_broken_pairs_are_all_reported_in_one_run(tmp_path):
     pairs(tmp_path)
     (tmp_path / "masks/0.png").unlink()
+    (tmp_path / "images/0.png").write_bytes(b"")
     (tmp_path / "images/1.png").unlink()
     save(mask(2, (95, 72), ids=(0, 9)), tmp_path / "masks/2.png")
     report = pm.check(tmp_path, classes=list("abcde"))
     assert found(report, tmp_path) == [
+        ("error", "empty", ["images/0.png"]),
         ("error", "missing-mask", ["images/0.png"]),
         ("error", "orphan-mask", ["masks/1.png"]),
         ("error", "size-mismatch", ["images/2.png", "masks/2.png"]),
@@ -129,10 +131,10 @@ def test_overlapping_patches_between_the_parts_of_a_scene():
     labels = np.kron([[1, 2, 1], [2, 1, 2]], np.ones((20, 20), np.uint8))
     data = pm.Dataset.from_arrays([np.random.default_rng(0).random((40, 60, 6))], [labels])
     shares = {"train": 0.5, "test": 0.5}
-    leaky = pm.check(data.with_splits(pm.split(data, shares, patch=5, method="random")))
+    leaky = pm.check(pm.split(data, shares, patch=5, method="random"))
     assert codes(leaky) == ["patch-overlap"] and "100.0%" in leaky.findings[0].message
     parts = pm.split(data, shares, patch=5)
-    report = pm.check(data.with_splits(parts))
+    report = pm.check(parts)
     assert report.ok
     assert sum(own.splits["test"] for own in report.overview.classes) == parts["test"].regions[0].sum()
 
@@ -148,6 +150,13 @@ def test_absent_and_rare_classes():
 def test_an_empty_mask(tmp_path, value):
     save(mask(0, ids=[value]), pairs(tmp_path) / "masks/3.png")
     assert found(pm.check(tmp_path), tmp_path) == [("warning", "empty-mask", ["masks/3.png"])]
+
+
+@pytest.mark.parametrize(("usual", "odd"), [(1, 255), (255, 1)])
+def test_black_and_white_masks_among_masks_of_ids(tmp_path, usual, odd):
+    save(mask(0, ids=(0, odd)), pairs(tmp_path, (0, usual)) / "masks/3.png")
+    assert found(pm.check(tmp_path), tmp_path) == [("error", "mixed-mask-ids", ["masks/3.png"])]
+    assert pm.check(tmp_path, classes={0: "background", 1: "object", 255: "object"}).findings == []
 
 
 def test_a_stray_id_where_there_is_no_table(tmp_path):

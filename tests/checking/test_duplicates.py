@@ -101,3 +101,9 @@ def test_planted_copies_of_real_lesions_are_found(real_data):
     found = find(*images, *copies)
     right = [cluster for cluster in found if cluster == [cluster[0], len(images) + cluster[0]]]
     assert len(right) >= 95 and len(right) >= 0.95 * len(found)
+
+
+def test_tiles_with_the_same_undeclared_no_data_border_are_no_copies():
+    tiles = np.array([picture(seed).convert("L") for seed in range(3)], np.float32) / 255
+    tiles[:, :20] = -9999
+    assert find(*tiles, tiles[0, ::-1]) == [[0, 3]]

@@ -17,6 +17,10 @@ CODES: dict[str, tuple[Severity, str]] = {
     "group-across-splits": ("error", "Move each group to one split, or make new splits with `pixmill split`."),
     "patch-overlap": ("error", "Split the scene with `pixmill split --patch N`, which leaves a gap."),
     "band-mismatch": ("error", "Convert them, or move them to a dataset of their own."),
+    "mixed-mask-ids": (
+        "error",
+        "Save all masks in one way, or pass classes={0: 'background', 1: 'object', 255: 'object'}.",
+    ),
     "duplicate": ("warning", "Keep one of each. `pixmill split` keeps copies on one side."),
     "conflicting-labels": ("warning", "Keep the copy whose label is right."),
     "absent-class": ("warning", "Add samples, split again, or leave the class out with ignore=."),

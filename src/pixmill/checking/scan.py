@@ -8,7 +8,7 @@ import numpy as np
 import xxhash
 
 from pixmill import formats
-from pixmill.catalog import is_photo
+from pixmill.catalog import Catalog, is_photo
 from pixmill.checking import kernels
 from pixmill.checking.findings import Finding
 from pixmill.dataset import Dataset
@@ -22,7 +22,7 @@ from pixmill.system import parallel_map
 IMAGE = np.dtype([("kind", np.int32), ("low", np.float32), ("high", np.float32), ("size", "i4", 3), ("mm", "f4", 3)])
 """`kind` indexes `Scan.kinds`, or is -1 where the image was not read. A 2D size starts with 0; so does no spacing."""
 
-_MOST_COLOURS = 256
+_MOST_COLOURS = 1024
 _EDGE_ROWS = 96
 
 
@@ -101,12 +101,12 @@ class Scan:
     def _read_run(self, run: range) -> Notes:
         notes = Notes()
         for index, row in zip(run, self.data.rows[run.start : run.stop].tolist(), strict=True):
+            raster = None
             try:
                 raster = self.catalog.read(row)
             except DataError as error:
-                raster = None
                 notes.findings.append(Finding.from_error(error, [index]))
-            else:
+            if raster is not None:
                 self._measure_image(index, raster, notes)
             if self.data.has_masks:
                 self._read_mask(index, row, raster, notes)
@@ -164,8 +164,8 @@ class Scan:
         ids, counts = found.ids, found.counts
         if self.data.regions is not None and mask.shape == self.data.regions[row].shape:
             ids, counts = count_ids(mask[self.data.regions[row]])
-        if self.catalog.colours and len(ids) > _MOST_COLOURS + len(self.data.labels.table):  # a JPEG has thousands
-            kept = np.sort(np.argsort(counts)[-_MOST_COLOURS - len(self.data.labels.table) :])
+        if self.catalog.colours and len(ids) > _MOST_COLOURS:  # a JPEG has tens of thousands
+            kept = np.sort(np.argsort(counts)[-_MOST_COLOURS:])
             ids, counts = ids[kept], counts[kept]
         regions = {name: r[row] for name, r in self._scenes.items() if row in r and r[row].shape == mask.shape}
         parts = {name: count_ids(mask[region]) for name, region in regions.items()}
@@ -188,6 +188,21 @@ class Scan:
         except DataError:  # the file has gone since it was read
             return False
         return probe.format == "JPEG"
+
+
+def damaged_strays(catalog: Catalog) -> Iterator[Finding]:
+    """Files that are in no item, for want of a partner or a label, may be damaged as well."""
+
+    def read(path: str) -> DataError | None:
+        try:
+            formats.read_raster(path, catalog.options)
+        except DataError as error:
+            return error if error.code in ("unreadable", "truncated", "empty") else None
+        return None
+
+    unpaired = (error for error in catalog.problems if error.code in ("missing-mask", "orphan-mask", "missing-label"))
+    paths = [path for error in unpaired for path in error.files if formats.is_raster(path)]
+    return map(Finding.from_error, filter(None, parallel_map(read, paths)))
 
 
 def _used_bands(raster: Raster) -> Array:

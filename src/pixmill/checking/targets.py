@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from pixmill.checking.findings import Finding, counted, listed
 from pixmill.checking.scan import Scan
 from pixmill.checking.sides import Sides
 from pixmill.errors import DataError
-from pixmill.labels import Labels
+from pixmill.labels import IGNORED, Labels
 from pixmill.raster import Array
 
 _ITEM_RATIO, _PIXEL_RATIO = 10, 100
@@ -52,9 +53,12 @@ class Targets:
         plain = [index for index, ids in read.items() if ids <= {0, 255}]
         spoiled = {index for code in _MASK_FAULTS for index in self.scan.notes.flags.get(code, ())}
         sound = plain if 2 * len(plain) > len(read) else [index for index in read if index not in spoiled]
-        found = {value for index in sound for value in read[index]}
+        catalog, rows = self.data.catalog, self.data.rows[sound].tolist()
+        if catalog.masks is None or len({value for index in sound for value in read[index]}) < 2:
+            return None
         with suppress(DataError):
-            return self.data.catalog.labels_for(found) if len(found) > 1 else None
+            images, masks = [catalog.images[row] for row in rows], [catalog.masks[row] for row in rows]
+            return replace(catalog, images=images, masks=masks).labels
         return None
 
     def _count_items(self) -> None:
@@ -75,16 +79,28 @@ class Targets:
             if facts is None:
                 continue
             stored = facts.ids.tolist()
-            found = [labels.table.get(value) for value in stored]
-            if None in found:
+            if not all(value in labels.table for value in stored):
                 self._unknown(labels, facts.ids, index)
-            elif all(train is not None and train < 0 for train in found) or (stored == [0] and len(self.names) > 1):
+            elif all(labels.table[value] < 0 or (value == 0 and len(self.names) > 1) for value in stored):
                 empty.append(index)
             _add(self.total, labels, facts.ids, facts.counts)
             for name in self.sides.of(index):
                 _add(self.by_split[name], labels, *(facts.parts or {}).get(name, (facts.ids, facts.counts)))
-        if empty:
+        white, odd = self._two_conventions(labels)
+        if odd:
+            problem = "Some masks mark objects with 1 and others with 255, which is then ignored. The rarer way is used"
+            self.findings.append(self._about("mixed-mask-ids", odd, problem))
+        if empty := [index for index in empty if index not in white]:
             self.findings.append(self._about("empty-mask", empty, "Nothing is marked"))
+
+    def _two_conventions(self, labels: Labels) -> tuple[set[int], list[int]]:
+        """Where 0/1 masks and 0/255 masks are mixed: the latter, and whichever are fewer."""
+        if labels.table != {0: 0, 1: 1, 255: IGNORED} or self.data.catalog.rules.ignore:
+            return set(), []
+        ones, white = ({i for i, f in enumerate(self.scan.masks) if f and value in f.ids} for value in (1, 255))
+        if not (ones and white and ones.isdisjoint(white)):
+            return set(), []
+        return white, sorted(white if len(white) <= len(ones) else ones)
 
     def _unknown(self, labels: Labels, ids: Array, index: int) -> None:
         try:
@@ -144,11 +160,11 @@ class Targets:
         # Each labelled pixel of a cube is a sample, as an item is. Among mask pixels, a large background is usual.
         samples = not self.data.has_masks or any(kind.example.is_cube for kind in self.scan.kinds)
         if counts[most] >= counts[least] * (_ITEM_RATIO if samples else _PIXEL_RATIO):
-            unit = "pixel" if self.data.has_masks else "item"
+            amount = counted(counts[most], "pixel" if self.data.has_masks else "item")
             yield Finding.of(
                 "imbalance",
-                f"Class {self.names[most]!r} has {counted(counts[most], unit)}{' in train' * ('train' in self.by_split)}, "
-                f"{counts[most] / counts[least]:,.0f} times as many as class {self.names[least]!r} ({counts[least]:,}).",
+                f"Class {self.names[most]!r} has {amount}{' in train' * ('train' in self.by_split)}, "
+                f"{counts[most] / counts[least]:,.0f} times as many as {self.names[least]!r} ({counts[least]:,}).",
             )
 
 

@@ -18,7 +18,7 @@ FINGERPRINT = np.dtype(
         ("cells", np.uint8, SIDE * SIDE),  # a cell's mean brightness is low + step * cell
         ("low", np.float32),
         ("step", np.float32),  # 0 where there is no thumbnail, or a blank one
-        ("level", np.float32),  # one grey level, in the picture's own units
+        ("level", np.float32),  # the unit of noise: one grey level, in an 8-bit picture
         ("detail", np.float32),  # root mean square step between neighbouring cells
         ("tint", np.float32, 2),  # mean red and blue, less mean brightness
         ("sides", np.int32, 2),  # short, long
@@ -26,6 +26,7 @@ FINGERPRINT = np.dtype(
     align=True,
 )
 _BLOCK = 1 << 21  # values
+_NO_DATA = np.float32(-9999)  # this, lower values and NaN would drown a thumbnail, even where no header names them
 _SMALLEST = 8  # pixels; narrower pictures resemble each other by chance
 
 
@@ -49,7 +50,7 @@ def blocks(raster: Raster) -> Iterator[Array]:
             continue
         with np.errstate(over="ignore"):
             values = np.ascontiguousarray(block, np.float32)
-        gone = missing(block, raster.nodata)
+            gone = missing(values if block.dtype.kind == "f" else block, raster.nodata)
         yield values if gone is None else np.where(gone, np.float32(np.nan), values)
 
 
@@ -81,7 +82,7 @@ def _shrink(slab: Array, top: int, height: int, means: Array) -> None:
             line = lines[y - top]
             for k in range(len(columns)):
                 value = np.float32(line[k])
-                columns[k] += weight * value if value == value else np.float32(0)
+                columns[k] += weight * value if value > _NO_DATA else np.float32(0)
         _add_row(columns, width, channels, means[:, i])
 
 
@@ -117,7 +118,7 @@ def _store(prints: Array, index: int, means: Array, height: int, width: int, eig
         return
     item = prints[index]
     item["low"], item["step"] = low, (high - low) / 255
-    item["level"] = 1.0 if eight_bit else (high - low) / 255
+    item["level"] = 1.0 if eight_bit else (high - low) / 1000  # other types are saved without loss
     item["tint"][0], item["tint"][1] = redness / SIDE**2, blueness / SIDE**2
     item["sides"][0], item["sides"][1] = min(height, width), max(height, width)
     item["detail"] = _detail(brightness.reshape(SIDE, SIDE))
