@@ -55,6 +55,16 @@ def test_evaluate_scores_what_the_run_held_out_unless_told_otherwise(run, photos
     assert everything["samples"] == 60 and everything["leaky"]
 
 
+def test_training_data_is_marked_as_leaky_however_it_is_reached(tmp_path):
+    data, own = tmp_path / "data", {"model": per_picture}
+    class_folders(data / "train", count=8), class_folders(data / "test", count=2, seed=1)
+    pm.train(data, tmp_path / "run", **QUICK)
+    assert [pm.evaluate(tmp_path / "run", data / name, **own)["leaky"] for name in ("train", "test")] == [True, False]
+    class_folders(data / "test", count=3, seed=1)
+    grown = pm.evaluate(tmp_path / "run", data, **own)
+    assert grown["samples"] == 9 and not grown["leaky"]
+
+
 def test_classes_are_matched_by_name(run, tmp_path):
     found = pm.evaluate(run, class_folders(tmp_path, ["Red", "green"], 3, seed=1))
     assert found["confusion"] == [[0, 0, 0], [0, 3, 0], [0, 0, 3]]

@@ -22,7 +22,9 @@ _IMBALANCE = 1.5
 
 def new_run(parts: Parts, survey: Survey, recipe: Recipe, options: Options, folder: Path) -> Run:
     data = replace(parts.train, siblings={})  # so that statistics are this part's own
-    mean, std = (np.asarray(values).tolist() for values in Loader(data, recipe.sample, shuffle=True).stats)
+    stats = Loader(data, recipe.sample, shuffle=True, cache=False).stats
+    assert stats is not None
+    mean, std = stats.mean.tolist(), stats.std.tolist()
     network = models.build(recipe.model, recipe.task, len(mean), len(data.classes), recipe.size, options.pretrained)
     architecture, window = models.CUSTOM if models.is_custom(recipe.model) else str(recipe.model), recipe.window
     if models.is_timm(recipe.model):
@@ -44,7 +46,7 @@ def new_run(parts: Parts, survey: Survey, recipe: Recipe, options: Options, fold
         class_counts=parts.family["train"].class_counts().tolist(),
         stored_bands=survey.stored_bands,
         bands=None if bands is None else bands.tolist(),
-        projection=projection and {name: values.tolist() for name, values in vars(projection).items()},
+        projection={name: array.tolist() for name, array in vars(projection).items()} if projection else None,
         wavelengths=survey.wavelengths,
         dtypes=survey.dtypes,
         mean=mean,
@@ -100,15 +102,14 @@ def new_learner(run: Run, recipe: Recipe, options: Options) -> Learner:
     pretrained = models.is_timm(recipe.model) and options.pretrained
     if options.freeze and not pretrained:
         raise ValueError("Only a pretrained timm encoder can be frozen. Leave --freeze out, or name one with --model.")
-    old = models.encoder_parameters(run.network) if pretrained else []
-    known = set(old)
-    new = [weight for weight in run.network.parameters() if weight.requires_grad and weight not in known]
-    for weight in old:
-        weight.requires_grad_(not options.freeze)
+    old = set(models.encoder_parameters(run.network) if pretrained else [])
+    new = [weight for weight in run.network.parameters() if weight.requires_grad and weight not in old]
     if old and not options.freeze:
-        rates = [(new, recipe.rate), (old, options.learning_rate or models.fine_tuning_rate(run.network))]
+        rates = [(new, recipe.rate), *models.fine_tuning_rates(run.network, options.learning_rate)]
     else:
         rates = [(new, options.learning_rate or recipe.rate)]
+    for weight in old.difference(*(group for group, _ in rates)):
+        weight.requires_grad_(False)
     shares = torch.tensor(run.spec.class_counts, device=run.device) / sum(run.spec.class_counts)
     weights = shares.clamp(min=1e-4) ** -recipe.rarity
     return Learner(run, rates, weights / (weights @ shares), recipe.smoothing)

@@ -27,11 +27,6 @@ def has_bf16(device: torch.device) -> bool:
     return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
 
 
-def autocast(device: torch.device, enabled: bool = True) -> torch.autocast:
-    enabled = enabled and has_bf16(device)
-    return torch.autocast(device.type if enabled else "cpu", torch.bfloat16, enabled)
-
-
 def launched() -> bool:
     """Whether torchrun, or a launcher like it, started this process as one of several."""
     return "RANK" in os.environ and int(os.environ.get("WORLD_SIZE", "1")) > 1

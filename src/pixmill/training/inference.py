@@ -82,7 +82,7 @@ class Predictor:
         views = [[], *([-1 - "xyz".index(axis)] for axis in flips)]
         total: Any = 0
         for axes in views:
-            with hardware.autocast(x.device, self.quick):
+            with self.run.autocast(self.quick):
                 logits = self.run.network(x.flip(axes) if axes else x)
             total += (logits.flip(axes) if axes and logits.ndim > 2 else logits).float().softmax(1)
         return torch.as_tensor(total / len(views))
@@ -108,7 +108,7 @@ class Predictor:
                 raster = data.raster(index)
                 chances = networks.resize(chances[None], raster.size)[0]
                 truth = data.mask(index, raster) if data.has_masks else None
-            predicted = chances.max(0).indices.numpy().astype(self._mask_type)
+            predicted: Array = chances.max(0).indices.numpy().astype(self._mask_type)
             yield self._dense(index, predicted, truth, chances.numpy())
 
     @property
@@ -174,13 +174,12 @@ def slide(model: Callable[[Tensor], Tensor], x: Tensor, least: Sequence[int], mo
     starts = [_starts(side, width) for side, width in zip(x.shape[2:], window, strict=True)]
     total = None
     for corner in itertools.product(*starts):
-        box = (..., *(slice(start, start + width) for start, width in zip(corner, window, strict=True)))
-        chances = model(x[box])[0].cpu()
+        chances = model(networks.crop(x, window, corner))[0].cpu()
         if total is None:
             total = torch.zeros(len(chances), *x.shape[2:])
-        total[box].addcmul_(chances, weight)
+        networks.crop(total, window, corner).addcmul_(chances, weight)
     assert total is not None
-    total = total[(..., *map(slice, size))]
+    total = networks.crop(total, size)
     return total.div_(total.sum(0))
 
 

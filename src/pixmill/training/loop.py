@@ -62,7 +62,7 @@ class Learner:
 
     def step(self, network: nn.Module, optimiser: torch.optim.Optimizer, x: Tensor, y: Tensor) -> Tensor:
         ignore, expected = self.run.spec.labels.ignore_index, (len(y), len(self.class_weights), *y.shape[1:])
-        with hardware.autocast(x.device):
+        with self.run.autocast():
             logits = network(x)
         if getattr(logits, "shape", None) != expected:
             found = tuple(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
@@ -73,7 +73,7 @@ class Learner:
         )
         loss = total / (y != ignore).sum().clamp(min=1)  # the built-in mean is NaN where every pixel is ignored
         optimiser.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         nn.utils.clip_grad_norm_(
             [weight for weights, _ in self.rates for weight in weights], 1.0, foreach=x.device.type != "mps"
         )

@@ -111,7 +111,7 @@ def _auc(truth: Array, score: Array, count: Array) -> float | None:
     """The chance that a positive outranks a negative, with ties counting half."""
     rank = score if score.dtype.kind == "i" else np.unique(score, return_inverse=True)[1]
     negatives, positives = (np.bincount(rank, count * (truth == label)) for label in (0, 1))
-    return _share(positives @ (np.cumsum(negatives) - negatives / 2), positives.sum() * negatives.sum())
+    return _share(float(positives @ (np.cumsum(negatives) - negatives / 2)), positives.sum() * negatives.sum())
 
 
 def _intervals(tally: Tally, classes: Sequence[str], masks: bool) -> dict[str, list[float]]:

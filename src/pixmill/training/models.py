@@ -44,11 +44,7 @@ def build(model: Model, task: str, channels: int, classes: int, size: list[int],
         raise ValueError(f"{model} does not suit {len(size)}D {task} data. Leave the model out to get one that does.")
     if model == SMALL:
         return networks.SmallCnn(channels, classes, size)
-    return (
-        networks.SpectralCnn(channels, classes, size[0])
-        if model == SPECTRAL
-        else networks.VolumeUNet(channels, classes)
-    )
+    return networks.SpectralCnn(channels, classes) if model == SPECTRAL else networks.VolumeUNet(channels, classes)
 
 
 def rebuild(spec: "Spec", model: Model | None) -> nn.Module:
@@ -107,9 +103,17 @@ def encoder_parameters(network: Any) -> list[nn.Parameter]:
     return [weight for weight in network.parameters() if weight not in new]
 
 
-def fine_tuning_rate(network: Any) -> float:
-    """Batch norm lets a network take large steps; a transformer forgets its training under any but small ones."""
+def fine_tuning_rates(network: Any, peak: float | None) -> list[tuple[list[nn.Parameter], float]]:
+    """The encoder's weights that are to be trained, in groups with their learning rates.
+
+    Batch norm lets a network take large steps. A transformer forgets its training under any but small ones, and its
+    first third is general enough to be left alone, which saves time too.
+    """
+    weights = encoder_parameters(network)
     layers = list((network.encoder if isinstance(network, networks.Pyramid) else network).modules())
     if any(isinstance(layer, nn.BatchNorm2d) for layer in layers):
-        return 1e-3
-    return 2e-4 if sum(isinstance(layer, nn.Conv2d) for layer in layers) > 4 else 2e-5
+        return [(weights, peak or 1e-3)]
+    if sum(isinstance(layer, nn.Conv2d) for layer in layers) > 4:
+        return [(weights, peak or 3e-4)]
+    third, peak = len(weights) // 3, peak or 8e-5
+    return [(weights[third : 2 * third], peak / 2), (weights[2 * third :], peak)]

@@ -18,8 +18,11 @@ def _pad_to_multiple(x: Tensor, multiple: int) -> Tensor:
     return functional.pad(x, [pad for side in reversed(x.shape[2:]) for pad in (0, -side % multiple)])
 
 
-def _crop_like(x: Tensor, like: Tensor) -> Tensor:
-    return x[(..., *map(slice, like.shape[2:]))]
+def crop(x: Tensor, size: Sequence[int], corner: Sequence[int] = (0, 0, 0)) -> Tensor:
+    """A view of a box in the last axes."""
+    for axis, (side, start) in enumerate(zip(size, corner, strict=False), -len(size)):
+        x = x.narrow(axis, start, side)
+    return x
 
 
 def _conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, dims: int = 2) -> nn.Sequential:
@@ -56,17 +59,14 @@ class SpectralCnn(nn.Module):
     A fixed spatial kernel learns the layout of the training fields, which says nothing about other fields.
     """
 
-    COMPONENTS, WIDTH, KERNELS, NEIGHBOURS, NOISE = 64, 64, 4, 40, 0.25
-    disturbed = True
+    COMPONENTS, WIDTH, KERNELS, NEIGHBOURS, NOISE = 64, 64, 8, 40, 0.25
+    same_fields = False
     whitening: Tensor
-    distance: Tensor
 
-    def __init__(self, bands: int, classes: int, side: int) -> None:
+    def __init__(self, bands: int, classes: int) -> None:
         super().__init__()
         components, width = min(bands, self.COMPONENTS), self.WIDTH
-        offsets = (torch.arange(side) - side // 2).square()
         self.register_buffer("whitening", torch.eye(bands, components))
-        self.register_buffer("distance", (offsets[:, None] + offsets).flatten().sqrt())
         self.spectral = nn.Sequential(nn.Linear(components, width), nn.GELU(), nn.Linear(width, width))
         self.keys = nn.Linear(width, 8 * self.KERNELS)
         self.falloff = nn.Parameter(torch.linspace(0, 0.6, self.KERNELS))
@@ -86,26 +86,34 @@ class SpectralCnn(nn.Module):
         `same_fields` says that the pixels to predict lie scattered among them. A field's quirks then help rather than
         mislead, so faint components are kept at full strength and training samples are left undisturbed.
         """
-        spectra, self.disturbed = spectra.cpu().double(), not same_fields
+        spectra, self.same_fields = spectra.cpu().double(), same_fields
         variances, axes = (part.flip(-1) for part in torch.linalg.eigh(spectra.T @ spectra / len(spectra)))
         whitening = (axes / (variances + 0.01) ** (0.5 if same_fields else 0.35))[:, : self.whitening.shape[1]]
         self.whitening.copy_((whitening / (spectra @ whitening).std().clamp(min=1e-3)).float())
 
     def forward(self, x: Tensor) -> Tensor:
-        disturbed, count = self.training and self.disturbed, len(self.distance)
-        used = torch.randperm(count)[: self.NEIGHBOURS] if disturbed else torch.arange(count)
-        used = torch.cat([torch.tensor([count // 2]), used[used != count // 2]]).to(x.device)  # the centre first
-        with torch.autocast(x.device.type, enabled=False):  # what tells classes apart is in the low bits
-            spectra = x.flatten(2).mT.index_select(1, used) @ self.whitening
-            odds = -self.distance[used, None] * self.falloff
-            if disturbed:
-                spectra, odds = self._disturb(spectra, odds)
-            features = self.spectral(spectra)
-            keys = self.keys(features).unflatten(2, (self.KERNELS, -1))
-            kernels = (odds - (keys - keys[:, :1]).square().mean(3)).softmax(1)
-            pooled = (features.unflatten(2, (self.KERNELS, -1)) * kernels[..., None]).sum(1)
-            logits: Tensor = self.head(pooled.flatten(1))
+        side = x.shape[-1]
+        used = self._choose_pixels(side).to(x.device)
+        places = torch.stack([used // side, used % side], 1).float()
+        spectra = x.flatten(2).mT.index_select(1, used) @ self.whitening
+        odds = -(places - places[0]).norm(dim=1, keepdim=True) * self.falloff
+        if self.training and not self.same_fields:
+            spectra, odds = self._disturb(spectra, odds)
+        features = self.spectral(spectra)
+        keys = self.keys(features).unflatten(2, (self.KERNELS, -1))
+        kernels = (odds - (keys - keys[:, :1]).square().mean(3)).softmax(1)
+        pooled = (features.unflatten(2, (self.KERNELS, -1)) * kernels[..., None]).sum(1)
+        logits: Tensor = self.head(pooled.flatten(1))
         return logits
+
+    def _choose_pixels(self, side: int) -> Tensor:
+        """The flat indices of the pixels to read, the centre first."""
+        used, centre = torch.arange(side * side), side * side // 2
+        if self.training and not self.same_fields:
+            used = torch.randperm(side * side)[: self.NEIGHBOURS]
+        elif self.training and side > 1 and torch.rand(()) < 0.7:  # a pixel's neighbours nearly always share its label
+            centre += int(torch.randint(-1, 2, (2,)) @ torch.tensor([side, 1]))
+        return torch.cat([torch.tensor([centre]), used[used != centre]])
 
     def _disturb(self, spectra: Tensor, odds: Tensor) -> tuple[Tensor, Tensor]:
         """Shift each patch's spectra together, as another field would, and hide most of the centre's neighbours."""
@@ -135,7 +143,7 @@ class Pyramid(nn.Module):
         *finer, merged = (side(feature) for side, feature in zip(self.sides, features, strict=True))
         for merge, feature in zip(self.merges, reversed(finer), strict=True):
             merged = merge(feature + resize(merged, feature.shape[2:]))
-        return _crop_like(resize(self.head(merged).float(), padded.shape[2:]), x)
+        return crop(resize(self.head(merged).float(), padded.shape[2:]), x.shape[2:])
 
 
 class VolumeUNet(nn.Module):
@@ -159,7 +167,7 @@ class VolumeUNet(nn.Module):
         merged = skips.pop()
         for narrow, merge, skip in zip(self.narrows, self.merges, reversed(skips), strict=True):
             merged = merge(skip + functional.interpolate(narrow(merged), scale_factor=2.0))
-        return _crop_like(self.head(merged), x)
+        return crop(self.head(merged), x.shape[2:])
 
 
 def _standardise(x: Tensor) -> Tensor:

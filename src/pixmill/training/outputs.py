@@ -20,7 +20,7 @@ from pixmill.raster import Array, Raster
 from pixmill.training.inference import Prediction, Predictor, Progress
 from pixmill.training.matching import check_image, matched
 from pixmill.training.models import Model
-from pixmill.training.run import Location, Run, load_run
+from pixmill.training.run import SPEC, Location, Run, load_run
 
 _VOLUMES = (".nii.gz", ".nii", ".nrrd", ".mha")
 _MAPS = (".png", ".tif", ".tiff", ".npy")
@@ -46,7 +46,7 @@ def predict(
     answers = Predictor(run, data, everything=True, progress=progress)
     if out is None:
         return list(answers)
-    inputs = [run.folder, *run.folder.glob("*.json"), *files_of(opened.catalog)]
+    inputs = [str(run.folder / SPEC), *files_of(opened.catalog)]
     with atomic(out, force, inputs) as made:
         if run.task != "classification":
             _write_masks(made, run, data, answers, Path(out), force)

@@ -15,7 +15,7 @@ from pixmill.training.run import Task
 
 PHOTO_MODEL = "vit_small_patch14_dinov2.lvd142m"
 SEGMENTATION_MODEL = "convnext_pico.d1_in1k"
-_SMALL = 64
+_SMALL, _PHOTO_SIDE = 64, 140
 _SURVEYED = 16
 
 
@@ -83,12 +83,12 @@ class Recipe:
     task: Task
     model: models.Model
     size: list[int]
-    minutes: float
-    batch_size: int
-    rate: float
+    minutes: float = 4
+    batch_size: int = 64
+    rate: float = 4e-3
     """The peak learning rate of new weights."""
-    flips: str
-    augmentation: list[Any]
+    flips: str = ""
+    augmentation: list[Any] = field(default_factory=list)
     preparation: list[Any] = field(default_factory=list)
     """What takes the place of the augmentation outside training."""
     sample: Pixels | Patches | None = None
@@ -101,12 +101,14 @@ class Recipe:
 
 def choose(data: Dataset, survey: Survey, options: Options) -> Recipe:
     """The recipe for a training set, with the user's choices in place."""
-    if data.has_masks:
-        recipe = _scene(data, options) if survey.is_cube else _segmentation(data, survey, options)
+    if data.has_masks and survey.is_cube:
+        recipe = _scene(data, options)
+    elif data.has_masks:
+        recipe = (_image_masks if len(survey.size) == 2 else _volume_masks)(data, survey, options)
     else:
         small = max(survey.size) <= _SMALL and not models.is_timm(options.model or models.SMALL)
         plain = small or len(survey.size) == 3 or options.model == models.SMALL
-        recipe = _small_images(survey, options) if plain else _photos(survey, options)
+        recipe = _small_images(survey, options) if plain else _photos(options)
     flips = recipe.flips if options.flips is None else options.flips.lower()
     if "z" in flips and len(recipe.size) == 2:
         raise ValueError("2D images have no z axis to flip. Name x, y or both.")
@@ -127,51 +129,79 @@ def _small_images(survey: Survey, options: Options) -> Recipe:
     """No flips: a mirrored digit or letter is another one, or none."""
     longest = max(survey.size)
     size = tuple(max(round(side * (options.size or min(longest, _SMALL)) / longest), 1) for side in survey.size)
-    resize = t.Resize(size)
-    augmentation = [resize, t.Rotate(12), t.RandomScale(0.9, 1.1), t.CenterCrop(size)]
-    if len(size) == 2:  # a margin, so that the crop can shift and shrink the picture as well as enlarge it
-        margin = t.CenterCrop(tuple(round(1.15 * side) for side in size))
-        aspect = size[1] / size[0]
-        augmentation = [
-            resize,
-            t.Rotate(12),
-            margin,
-            t.RandomResizedCrop(size, (0.6, 0.95), (0.8 * aspect, 1.25 * aspect)),
-        ]
-    batch = 64 if len(size) == 2 else 8
-    return Recipe("classification", models.SMALL, list(size), 1, batch, 4e-3, "", augmentation, [resize], smoothing=0.1)
-
-
-def _photos(survey: Survey, options: Options) -> Recipe:
-    side = options.size or (154 if options.model in (None, PHOTO_MODEL) else 224)
-    preparation = [t.Resize(side), t.CenterCrop(side)]
-    augmentation = [t.RandomResizedCrop(side, (0.6, 1.0))]
+    resize, flat = t.Resize(size), len(size) == 2
+    zoom: list[Any] = [t.RandomScale(0.9, 1.1)]
+    if flat:  # with a margin, so that the crop can shift and shrink the picture as well as enlarge it
+        margin, aspect = tuple(round(1.15 * side) for side in size), size[1] / size[0]
+        zoom = [t.CenterCrop(margin), t.RandomResizedCrop(size, (0.6, 0.95), (0.8 * aspect, 1.25 * aspect))]
     return Recipe(
-        "classification", PHOTO_MODEL, [side] * 2, 4, 16, 1e-3, "x", augmentation, preparation, smoothing=0.05
+        "classification",
+        models.SMALL,
+        list(size),
+        minutes=1,
+        batch_size=64 if flat else 8,
+        augmentation=[resize, t.Rotate(12), *zoom],
+        preparation=[resize],
+        smoothing=0.1,
+    )
+
+
+def _photos(options: Options) -> Recipe:
+    side = options.size or (_PHOTO_SIDE if options.model in (None, PHOTO_MODEL) else 224)
+    return Recipe(
+        "classification",
+        PHOTO_MODEL,
+        [side, side],
+        batch_size=16,
+        rate=1e-3,
+        flips="x",
+        augmentation=[t.RandomResizedCrop(side, (0.6, 1.0))],
+        preparation=[t.Resize(side), t.CenterCrop(side)],
+        smoothing=0.05,
     )
 
 
 def _scene(data: Dataset, options: Options) -> Recipe:
+    """No flips: the network gives the same answer for a mirrored patch. It disturbs the spectra itself."""
     side = options.size or (min(data.patch or 11, 11) - 1) | 1
-    return Recipe("scene", models.SPECTRAL, [side] * 2, 1, 64, 5e-3, "", [], sample=Pixels(side), smoothing=0.1, rarity=0.5)
+    return Recipe("scene", models.SPECTRAL, [side, side], minutes=1, sample=Pixels(side), smoothing=0.1, rarity=0.5)
 
 
-def _segmentation(data: Dataset, survey: Survey, options: Options) -> Recipe:
-    flat = len(survey.size) == 2
-    most, multiple = (options.size or 224, 32) if flat else (options.size or 64, 8)
-    size = [min(most, -(-side // multiple) * multiple) for side in survey.size]
+def _patches(data: Dataset, survey: Survey, side: int, multiple: int) -> tuple[list[int], Patches]:
+    """Patches no larger than the images need, and enough of them to cover an image in an epoch."""
+    size = [min(side, -(-own // multiple) * multiple) for own in survey.size]
     counts = data.class_counts()
-    sparse = counts[0] > 0.8 * counts.sum()
-    sample = Patches(tuple(size), int(np.ceil(np.prod(survey.size) / np.prod(size))), foreground=0.33 * sparse)
-    if flat:
-        jitter = [t.ColorJitter(0.3, 0.2, 0.2, 0.0)] if survey.is_photo else []
-        augmentation = [t.RandomScale(0.75, 1.4), *jitter]
-        return Recipe(
-            "segmentation", SEGMENTATION_MODEL, size, 4, 4, 4e-3, "x", augmentation, [], sample, [512] * 2, rarity=0.3
-        )
-    # No flips: they would exchange the labels of a left and a right organ.
-    preparation = [] if survey.spacing is None else [t.Spacing(survey.spacing)]
-    augmentation = [*preparation, t.Rotate(10), t.RandomScale(0.9, 1.1)]
+    foreground = 0.33 if counts[0] > 0.8 * counts.sum() else 0.0
+    return size, Patches(tuple(size), int(np.ceil(np.prod(survey.size) / np.prod(size))), foreground)
+
+
+def _image_masks(data: Dataset, survey: Survey, options: Options) -> Recipe:
+    size, sample = _patches(data, survey, options.size or 224, 32)
     return Recipe(
-        "segmentation", models.VOLUME, size, 4, 2, 5e-3, "", augmentation, preparation, sample, size, rarity=0.2
+        "segmentation",
+        SEGMENTATION_MODEL,
+        size,
+        batch_size=4,
+        flips="x",
+        augmentation=[t.RandomScale(0.75, 1.4), *([t.ColorJitter(0.3, 0.2, 0.2)] if survey.is_photo else [])],
+        sample=sample,
+        window=[512, 512],
+        rarity=0.3,
+    )
+
+
+def _volume_masks(data: Dataset, survey: Survey, options: Options) -> Recipe:
+    """No flips: they would exchange the labels of a left and a right organ."""
+    size, sample = _patches(data, survey, options.size or 64, 8)
+    preparation = [] if survey.spacing is None else [t.Spacing(survey.spacing)]
+    return Recipe(
+        "segmentation",
+        models.VOLUME,
+        size,
+        batch_size=2,
+        augmentation=[*preparation, t.Rotate(10), t.RandomScale(0.9, 1.1)],
+        preparation=preparation,
+        sample=sample,
+        window=size,
+        rarity=0.2,
     )

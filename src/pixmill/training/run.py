@@ -15,7 +15,7 @@ from pixmill import __version__, transforms
 from pixmill.errors import DataError
 from pixmill.labels import Labels
 from pixmill.training import models
-from pixmill.training.hardware import pick_device
+from pixmill.training.hardware import has_bf16, pick_device
 
 FORMAT, VERSION = "pixmill-run", 1
 SPEC, WEIGHTS, METRICS, REPORT, SPLITS = "run.json", "model.safetensors", "metrics.json", "report.html", "splits.json"
@@ -105,6 +105,19 @@ class Run:
     @property
     def device(self) -> torch.device:
         return next(self.network.parameters()).device
+
+    @property
+    def bf16(self) -> bool:
+        """Whether to train in bfloat16. On a CPU, its convolutions give wrong gradients on maps of 1 or 2 pixels."""
+        size = self.spec.size
+        if self.spec.architecture == models.SPECTRAL:  # what tells two spectra apart is in the low bits
+            return False
+        safe = min(size) >= 32 or (self.spec.architecture == models.SMALL and len(size) == 2)
+        return has_bf16(self.device) and (safe or self.device.type != "cpu")
+
+    def autocast(self, enabled: bool = True) -> torch.autocast:
+        enabled = enabled and self.bf16
+        return torch.autocast(self.device.type if enabled else "cpu", torch.bfloat16, enabled)
 
     def save(self) -> None:
         weights = {name: value.cpu().contiguous().clone() for name, value in self.network.state_dict().items()}

@@ -1,6 +1,5 @@
 """`evaluate`: a model's scores on labelled data, with intervals and beside trivial baselines."""
 
-import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -8,18 +7,19 @@ from typing import Any
 import numpy as np
 from scipy.ndimage import distance_transform_edt
 
-from pixmill import layouts, splitting
+from pixmill import layouts
 from pixmill.dataset import Dataset
-from pixmill.errors import DataError, log
+from pixmill.errors import DataError
 from pixmill.raster import Array
 from pixmill.splitting.ties import group_ids
-from pixmill.training import hardware, metrics
+from pixmill.training import hardware, metrics, provenance
 from pixmill.training.inference import Prediction, Predictor, Progress
 from pixmill.training.matching import matched
 from pixmill.training.metrics import Tally
 from pixmill.training.models import Model
 from pixmill.training.parts import is_labelled
-from pixmill.training.run import SPLITS, Json, Location, Run, load_run
+from pixmill.training.provenance import with_own_splits
+from pixmill.training.run import Json, Location, Run, load_run
 
 _ENOUGH_UNITS = 10
 _BLOCKS = 8
@@ -42,64 +42,21 @@ def evaluate(
     with hardware.process_group():
         run = load_run(run, model)
         data = data if isinstance(data, Dataset) else layouts.open(data, **open_options)
-        part = _choose(run, data, split)
+        part = provenance.choose(with_own_splits(run, data), split)
         if not is_labelled(part):
             name = part.catalog.source or "The dataset"
-            raise DataError(
-                f"{name} has no labels to score against. Give labels=, or use predict.", "no-labels", [name]
-            )
+            raise DataError(f"{name} has no labels to score. Give labels=, or use predict.", "no-labels", [name])
         ready = matched(part, run.spec)
         training = part.siblings.get("train") if run.task == "scene" and part.name != "train" else None
         scorer = Scorer(run, ready, None if training is None else matched(training, run.spec))
-        return scorer(Predictor(run, ready, progress=progress)) | {"split": part.name, "leaky": _leaks(run, part)}
+        found = scorer(Predictor(run, ready, progress=progress))
+        return found | {"split": part.name, "leaky": provenance.leaks(run, part)}
 
 
 def predictions(run: Location | Run, data: Dataset, progress: Progress = None) -> list[Prediction]:
     """Each item's prediction, truth and loss, in the items' order. Scenes are mapped whole."""
     run = load_run(run)
     return list(Predictor(run, matched(data, run.spec), everything=True, progress=progress))
-
-
-def _own_splits(run: Run, data: Dataset) -> Dataset | None:
-    """The run's splits, where they divide this very data."""
-    source = data.catalog.source
-    if source is None or os.path.realpath(source) != run.spec.split["source"] or not (run.folder / SPLITS).exists():
-        return None
-    own = layouts.open(run.folder / SPLITS)
-    return own if len(own.catalog) == len(data.catalog) else None
-
-
-def with_own_splits(run: Run, data: Dataset) -> Dataset:
-    """`data` with the splits that the run made of it, or as it is where the run made none."""
-    if run.spec.split["origin"] != "made" or "test" in data.splits or (own := _own_splits(run, data)) is None:
-        return data
-    return data.with_splits({name: replace(part, catalog=data.catalog) for name, part in own.splits.items()})
-
-
-def _choose(run: Run, data: Dataset, split: str | None) -> Dataset:
-    whole = data.name is None and data.regions is None and len(data) == len(data.catalog)
-    if split == "all" or not whole:
-        return data if split in (None, "all", data.name) else splitting.choose(data, str(split))
-    data = with_own_splits(run, data)
-    if split is not None:
-        return splitting.choose(data, split)
-    for name in ("test", "val"):
-        if name in data.splits and is_labelled(data.splits[name]):
-            if len(data.splits) > 1:
-                log.warning(f"Scoring the {name} split. Choose another, or all, with --split (split=).")
-            return data.splits[name]
-    return data
-
-
-def _leaks(run: Run, part: Dataset) -> bool:
-    """Whether the part was split at random, or holds what the model was trained on."""
-    own = _own_splits(run, part)
-    if own is None:
-        return part.leaky
-    trained = replace(own.splits["train"], catalog=part.catalog)
-    if part.regions is None and trained.regions is None:
-        return part.leaky or bool(np.isin(part.rows, trained.rows).any())
-    return part.leaky or splitting.leakage(trained, part).pixels > 0
 
 
 class Scorer:
@@ -160,5 +117,6 @@ class Scorer:
         for twin in np.flatnonzero(self.training.rows == self.data.rows[one.index]).tolist():
             labels = self.training.mask(twin, self.training.raster(twin))
             if not (unknown := labels == self.data.ignore_index).all():
-                return np.asarray(labels[tuple(distance_transform_edt(unknown, None, False, True))])
+                rows, columns = distance_transform_edt(unknown, return_distances=False, return_indices=True)
+                return np.asarray(labels[rows, columns])
         return np.full_like(one.truth, self.majority)

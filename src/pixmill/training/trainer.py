@@ -156,7 +156,7 @@ class _Training:
         scorer, answers = Scorer(run, split.val), Predictor(run, split.val, quick=True)
         # What scoring the test data will cost, in validation passes.
         closing = assembly.size_of(split.test) / assembly.size_of(split.val) * (1 + len(recipe.flips))
-        closing *= 2 if hardware.has_bf16(run.device) else 1
+        closing *= 2 if run.bf16 else 1
 
         def fit(data: Dataset, start: float, end: float, budget: Budget, validate: Callable[[], Json] | None) -> Course:
             loader = assembly.training_loader(run, data, recipe, self.options.seed + (start > 0))
@@ -194,7 +194,7 @@ def _record(run: Run, courses: list[Course], overfit: Json) -> Json:
         "model": run.spec.settings["model"],
         "task": run.task,
         "device": run.device.type,
-        "bf16": hardware.has_bf16(run.device),
+        "bf16": run.bf16,
         "ranks": hardware.ranks(),
         "epochs": round(sum(course.epochs for course in courses), 4),
         "chosen_epoch": first.chosen["epoch"],
