@@ -47,7 +47,7 @@ def main(entries: int) -> None:
                 file.writelines(line.format(number % 1000, number) for number in range(entries))
             seconds, megabytes, items = best("pixmill", folder)
             print(
-                f"{name}: {items:,} entries in {seconds:.3f} s, {megabytes:.0f} MB for the whole process (target: 300); "
+                f"{name}: {items:,} entries in {seconds:.3f} s, {megabytes:.0f} MB in all (target: 300); "
                 f"{seconds / best('fields', folder)[0]:.2f}x splitting into fields, "
                 f"{seconds / best('lines', folder)[0]:.2f}x splitting into lines alone (target: under 3x)"
             )

@@ -28,10 +28,13 @@ def same_length(count: int, **columns: Any) -> None:
             )
 
 
-def named_ids(names: Sequence[str]) -> tuple[Array, Legend]:
+def named_ids(names: Sequence[str], others: Sequence[str] = ()) -> tuple[Array, Legend]:
     """An id for each item's class name. Names that differ only in letter case are one class, unless single letters."""
     spelling: dict[str, str] = {}
-    chosen = {name: spelling.setdefault(fold(name) if len(name) > 1 else name, name) for name in dict.fromkeys(names)}
+    chosen = {
+        name: spelling.setdefault(fold(name) if len(name) > 1 else name, name)
+        for name in dict.fromkeys([*others, *names])
+    }
     if respelled := [f"{name!r} as {same!r}" for name, same in chosen.items() if name != same]:
         log.warning(f"Class names that differ only in letter case are one class: read {listing(respelled)}.")
     classes = sorted(spelling.values(), key=natural)

@@ -11,6 +11,7 @@ from pixmill.raster import Array
 
 IGNORED = -1
 _UNKNOWN = -2
+_BLOCK = 2**20
 _WORTH_A_KERNEL = 2**15  # smaller masks are done before numba would have loaded
 _KERNEL_TYPES = tuple(map(np.dtype, ("u1", "u2", "i2", "i4", "i8")))
 
@@ -90,18 +91,24 @@ class Labels:
 
 def count_ids(stored: Array) -> tuple[Array, Array]:
     """The ids in a mask, in order, and how many pixels each has."""
-    flat = stored.ravel(order="K")
-    if flat.dtype == np.uint8 and 0 < flat.size < 2**28:
-        from PIL import Image  # unlike bincount, it does not first widen every value to eight bytes
+    if not (flat := stored.ravel(order="K")).size:
+        return np.zeros(0, np.int64), np.zeros(0, np.int64)
+    parts = [_count_runs(flat[at : at + _BLOCK]) for at in range(0, flat.size, _BLOCK)]
+    return parts[0] if len(parts) == 1 else _totals(*map(np.concatenate, zip(*parts, strict=True)))
 
-        counts = np.array(Image.frombuffer("L", (flat.size, 1), flat, "raw", "L", 0, 1).histogram())
-    elif flat.size and flat.min() >= 0 and flat.max() < 2**16:
-        blocks = (flat[at : at + 2**20].astype(np.intp) for at in range(0, flat.size, 2**20))
-        counts = sum((np.bincount(block, minlength=2**16) for block in blocks), np.zeros(2**16, np.int64))
-    else:
-        return np.unique(flat, return_counts=True)
-    ids = np.flatnonzero(counts)
-    return ids, counts[ids]
+
+def _count_runs(flat: Array) -> tuple[Array, Array]:
+    """Masks run in long stretches of one id, and finding their ends is much cheaper than counting every pixel."""
+    ends = np.append(np.flatnonzero(flat[1:] != flat[:-1]), flat.size - 1)
+    return _totals(flat[ends].astype(np.int64), np.diff(ends, prepend=-1))
+
+
+def _totals(ids: Array, lengths: Array) -> tuple[Array, Array]:
+    if ids.min() >= 0 and ids.max() < 2**16:
+        counts = np.bincount(ids, lengths)
+        return (present := np.flatnonzero(counts)), counts[present].astype(np.int64)
+    present, which = np.unique(ids, return_inverse=True)
+    return present, np.bincount(which, lengths).astype(np.int64)
 
 
 def listing(words: Sequence[object], most: int = 8) -> str:

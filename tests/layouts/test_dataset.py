@@ -128,3 +128,10 @@ def test_real_downloads(real_data, path, items, classes, shape):
 def test_real_downloads_that_need_an_option_name_it(real_data, path, option):
     with pytest.raises(pm.DataError, match=option):
         pm.open(real_data / path)[0]
+
+
+def test_pca_reaches_the_loader(cube):
+    data = pm.Dataset.from_arrays([cube], [np.resize([0, 1, 2], cube.shape[:2])], splits=["train"]).pca(2)
+    x, y = next(iter(pm.Loader(data, pm.Pixels(1), batch_size=200, normalize=None, output="numpy")))
+    np.testing.assert_array_equal(x[:, :, 0, 0], data.to_arrays()[0])
+    np.testing.assert_array_equal(y, data.to_arrays()[1])

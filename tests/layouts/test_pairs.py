@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+import SimpleITK as sitk
 from layouts.trees import mask, paired, pairs, photos, save, sizes
 from scipy.io import savemat
 
@@ -106,6 +107,16 @@ def test_a_scene_is_found_in_its_folder_or_its_own_file(tmp_path):
         np.testing.assert_array_equal(data[0].target, mask(255, 0, 1, 2))
 
 
+def test_a_flipped_volume_mask_is_the_same_with_or_without_its_image(tmp_path):
+    truth = np.random.default_rng(0).integers(0, 3, (3, 4, 5), np.uint8)
+    image = sitk.GetImageFromArray(truth)
+    sitk.WriteImage(image, tmp_path / "ct.nii.gz")
+    sitk.WriteImage(sitk.DICOMOrient(image, "SAR"), tmp_path / "ct_seg.nii.gz")
+    data = pm.open(tmp_path)
+    np.testing.assert_array_equal([data.mask(0), data[0].target], [truth, truth])
+    np.testing.assert_array_equal(data.class_counts(), np.bincount(truth.ravel()))
+
+
 def test_scenes_share_one_label_table(tmp_path):
     for name, ids in (("a", (0, 3)), ("b", (0, 7))):
         save(tmp_path / f"{name}.npy", np.ones((4, 6, 8)))
@@ -118,7 +129,8 @@ def test_cityscapes_in_two_archives(tmp_path, kind, stored):
     for split, quality in (("train", "gtFine"), ("val", "gtFine"), ("train_extra", "gtCoarse")):
         photos(tmp_path, f"leftImg8bit_trainvaltest/leftImg8bit/{split}/ulm/{split}_1_leftImg8bit.png")
         save(tmp_path / f"{quality}_x/{quality}/{split}/ulm/{split}_1_{quality}_{kind}.png", mask(*stored))
-    save(tmp_path / f"gtCoarse_x/gtCoarse/train/ulm/train_1_gtCoarse_{kind}.png", mask(stored[1]))
+        if quality == "gtFine":
+            save(tmp_path / f"gtCoarse_x/gtCoarse/{split}/ulm/{split}_1_gtCoarse_{kind}.png", mask(stored[1]))
     data = pm.open(tmp_path)
     assert (len(data.classes), data.classes[13], sizes(data)) == (19, "car", {"train": 1, "val": 1, "train_extra": 1})
     assert all(s.target[0, :4].tolist() == [255, 0, 13, 18] for s in data)

@@ -79,6 +79,29 @@ def test_numbers_keep_their_ids_and_do_not_pass_for_files(tmp_path):
     assert {s.path.name: s.target for s in data} == {"3.png": 2, "2.png": 0, "0.png": 1, "1.png": 10}
 
 
+def test_ids_whose_zeros_a_spreadsheet_removed(tmp_path):
+    photos(tmp_path, "007.png", "010.png")
+    assert named(open_table(tmp_path, "image,label\n7,a\n10,b\n"), tmp_path) == {"007.png": "a", "010.png": "b"}
+
+
+def test_every_one_hot_column_is_a_class(root):
+    assert open_table(root, "image,A,B,C\na1,1,0,0\nc3,0,0,1\n").classes == ["A", "B", "C"]
+
+
+def test_lists_without_labels_or_without_files(tmp_path):
+    photos(tmp_path, "images/pie/1.png", "images/soup/2.png")
+    (lists := tmp_path / "meta").mkdir()
+    (lists / "train.txt").write_text("pie/1\n")
+    (lists / "test.txt").write_text("soup/2\n")
+    assert named(pm.open(tmp_path).splits["test"], tmp_path) == {"images/soup/2.png": "soup"}
+    (lists / "train.txt").write_text("images/pie/1.png 3\n")
+    (lists / "test.txt").write_text("images/soup/2.png -1\n")
+    assert pm.open(tmp_path).ids.tolist() == pm.open(lists / "train.txt").ids.tolist() == [3]
+    (lists / "val.txt").write_text("gone 1\n")
+    with pytest.raises(pm.DataError, match="names no image that exists"):
+        pm.open(tmp_path)
+
+
 def test_class_folders_are_not_overruled_by_a_table_of_other_facts(tmp_path):
     photos(tmp_path, "cat/a.png", "dog/b.png")
     data = open_table(tmp_path, "file,photographer,subject_id\na.png,Ann,S1\nb.png,Bo,S2\n")

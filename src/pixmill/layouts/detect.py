@@ -134,9 +134,7 @@ def _with_labels(folder: Folder, labels: str, job: Job, labels_key: str | None) 
 
 
 def _named(folder: Folder, job: Job, layout: str) -> Dataset:
-    innermost = layout == "folders"  # any wrapping folder would pass for a class
-    data = _search(folder, job, [] if innermost else [LAYOUTS[layout]], [LAYOUTS[layout]] if innermost else [])
-    if data is None:
+    if (data := _search(folder, job, [LAYOUTS[layout]], [])) is None:
         problem = f"does not have the layout {layout!r}. Leave out layout= to have it found."
         raise refuse(folder.path, problem, "bad-option")
     return data
@@ -155,7 +153,7 @@ def detect(path: str, job: Job, layout: str | None, labels_key: str | None) -> D
         return _named(folder, job, layout)
     if (data := _search(folder, job, _BY_CONTENTS, _BY_FOLDERS)) is None:
         raise _nothing_in(folder)
-    if data.catalog.layout != "flat":
+    if data.catalog.layout != "flat" or data.groups is not None:
         return data
     if unread := sorted(name for name in folder.files if name.lower().endswith((".csv", ".tsv", *_SPREADSHEETS))):
         job.notices.append(

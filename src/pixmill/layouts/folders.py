@@ -66,6 +66,10 @@ def _refuse_unclear(folder: Folder) -> None:
 
 def class_folders(folder: Folder, job: Job, sure: bool = True) -> Dataset | None:
     """A class for each subfolder. Where there are none, the images are unlabelled."""
+    while (
+        len(inner := folder.filled) == 1 and inner[0].filled and not (folder.rasters or names.split_of(inner[0].name))
+    ):
+        folder = inner[0]
     splits = _splits(folder)
     parts = [(folder, None)] if splits is None else [(_inner(part), name) for part, name in splits.items()]
     for part, _ in () if sure else parts:

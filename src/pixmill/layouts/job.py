@@ -70,7 +70,7 @@ class Job:
         if kind == "masks":
             columns["masks"] = targets
         elif kind == "names":
-            columns["ids"], columns["legend"] = named_ids(targets)
+            columns["ids"], columns["legend"] = named_ids(targets, legend if isinstance(legend, list) else ())
         elif kind == "ids":
             columns["ids"] = np.array(list(map(int, targets)), np.int64)
         if any(entry.group for entry in items):
@@ -79,15 +79,15 @@ class Job:
         return Dataset.of(catalog, {name: np.array(list(splits[name])) for name in sorted(splits, key=split_order)})
 
     def _labelled(self, entries: list[Entry], kind: Kind) -> list[Entry]:
-        """Published data often holds back the labels of a whole split, which is no fault."""
+        """Published data often holds back all its test labels, or offers some separately, which is no fault."""
         labelled = {entry.split for entry in entries if entry.target}
         lacking: dict[str | None, list[str]] = {}
         for entry in entries:
             if not entry.target:
-                withheld = labelled and entry.split not in (*labelled, "train", None)
+                withheld = labelled and entry.split not in labelled and entry.split in ("test", "train_extra")
                 lacking.setdefault(entry.split if withheld else None, []).append(entry.image)
         noun = "mask" if kind == "masks" else "label"
-        fix = f"Add the missing {noun} for each, or remove the image."
+        fix = f"Add the missing {noun} for each, or remove the image. A split folder can also be opened by itself."
         self.report(lacking.pop(None, []), f"Images are without a {noun}", fix, f"missing-{noun}")
         for split, images in lacking.items():
             self.leave_out(images, f"of the {split} split, which has no {noun}s (open its folder to use them)")

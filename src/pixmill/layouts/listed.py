@@ -13,6 +13,7 @@ from pixmill.errors import DataError
 from pixmill.labels import listing
 from pixmill.layouts import legends, long_lists, names
 from pixmill.layouts.job import Entry, Job, Kind, Layout
+from pixmill.layouts.locate import LIST_FOLDERS
 from pixmill.layouts.names import split_of_list
 from pixmill.layouts.tables import GROUP_WORDS, Table, flag, read_table
 from pixmill.layouts.text import TABLE_SUFFIXES, Row, read_text, refuse, whole_number
@@ -20,7 +21,6 @@ from pixmill.layouts.tree import Folder
 from pixmill.legend import MAX_CLASSES
 
 _NOT_LABELS = re.compile(r"submission|prediction|licen[cs]e|attribution|credit|readme", re.IGNORECASE)
-_LIST_FOLDERS = ("lists", "list", "splits", "meta")
 
 
 def _is_list(path: str) -> bool:
@@ -34,7 +34,7 @@ def _has_own_folder(name: str, folder: Folder) -> bool:
 
 def discover(folder: Folder) -> list[str]:
     """Lists that are named for a split, or else every CSV table. Other text files are notes."""
-    for part in (folder, *filter(None, map(folder.folder, _LIST_FOLDERS))):
+    for part in (folder, *filter(None, map(folder.folder, LIST_FOLDERS))):
         texts = [name for name in part.files if name.lower().endswith(TABLE_SUFFIXES) and not _NOT_LABELS.search(name)]
         lists = [name for name in texts if names.split_of(os.path.splitext(name)[0]) or name.lower() == "all.txt"]
         lists += [name for name in texts if lists and name not in lists and _has_own_folder(name, part)]
@@ -153,6 +153,10 @@ def _annotated(data: Dataset, tables: Sequence[Table], job: Job) -> Dataset:
 
 def _tables(paths: Sequence[str], folder: Folder, job: Job) -> list[Table]:
     tables = [table for path in paths if (table := read_table(path, folder, job)) is not None and table.rows]
+    read = {table.path for table in tables}
+    for path in paths if tables else ():
+        if path not in read and split_of_list(path) in ("train", "val") and len(read_text(path).split()) > 1:
+            job.report([path], "A list names no image that exists", "Restore the missing files.", "missing-file")
     splits = [split_of_list(table.path) for table in tables]
     if len(tables) > 1 and (len(set(splits)) < len(splits) or (None in splits and not all(map(_is_list, paths)))):
         found = [table.path for table in tables]
@@ -184,9 +188,12 @@ def _from_rows(tables: Sequence[Table], folder: Folder, job: Job) -> Dataset:
         )
     if not any(table.spare for table in tables):
         return job.dataset(name, entries, "unlabelled")
-    if (numbered := _numbered(entries, tables)) is not None:
+    if all(entry.target == "-1" for entry in entries if entry.split == "test"):  # a stand-in for withheld labels
+        entries = [entry._replace(target=None) if entry.split == "test" else entry for entry in entries]
+    flagged = [table.header[column] for table in tables for column in table.one_hot]
+    if not flagged and (numbered := _numbered(entries, tables)) is not None:
         return job.dataset(name, numbered, "ids", legends.of_ids(folder))
-    return job.dataset(name, entries, "names")
+    return job.dataset(name, entries, "names", flagged)
 
 
 def _read(paths: Sequence[str], folder: Folder, job: Job, others: Sequence[Layout]) -> Dataset | None:

@@ -9,6 +9,9 @@ from pixmill.layouts import names
 from pixmill.layouts.tree import MAX_DEPTH, Folder
 from pixmill.legend import fold
 
+LIST_FOLDERS = ("lists", "list", "splits", "meta")
+_UNPADDED = "//"  # starts no real key
+_REMEMBERED = 2048  # the first names are asked for again while the columns are worked out
 _MOST_NAMESAKES = 64  # beyond this, narrowing them down for each row would take quadratic time
 
 
@@ -18,6 +21,7 @@ class Locator:
     def __init__(self, root: Folder, list_path: str) -> None:
         self.root, self.split = root, names.split_of_list(list_path)
         self.bases = list(dict.fromkeys([root.path, os.path.dirname(list_path)]))
+        self._early: dict[str, Sequence[str]] = {}
 
     def direct(self, name: str) -> str:
         """Where the file would be if the name were right as it stands."""
@@ -36,12 +40,22 @@ class Locator:
                 whole.setdefault("/".join(parts), []).append(path)
                 for start in range(len(parts)):
                     endings.setdefault("/".join(parts[start:]), []).append(path)
+                if parts[-1].isdigit():  # a spreadsheet turns 007 into 7
+                    endings.setdefault(_UNPADDED + parts[-1].lstrip("0"), []).append(path)
         return whole, endings
 
     def candidates(self, name: str) -> Sequence[str]:
+        found = self._early[name] if name in self._early else self._search(name)
+        if len(self._early) < _REMEMBERED:
+            self._early[name] = found
+        return found
+
+    def _search(self, name: str) -> Sequence[str]:
         name = name.replace("\\", "/")
         if extension := name[len(names.stem(name)) :].lower():
-            for base in self.bases:
+            # A list that was opened from its own lists/ folder names files from the folder above.
+            above = [os.path.dirname(self.root.path)] if "/" in name and fold(self.root.name) in LIST_FOLDERS else []
+            for base in self.bases + above:
                 if os.path.isfile(path := os.path.normpath(os.path.join(base, name))):
                     return [path]
         found = self._ending_alike([part for part in fold(names.stem(name)).split("/") if part not in ("", ".", "..")])
@@ -49,8 +63,10 @@ class Locator:
 
     def _ending_alike(self, parts: list[str]) -> Sequence[str]:
         whole, endings = self._index
-        if found := endings.get("/".join(parts)):
+        if found := endings.get(name := "/".join(parts)):
             return found
+        if name.isdigit():
+            return endings.get(_UNPADDED + name.lstrip("0"), [])
         for start in range(max(1, len(parts) - MAX_DEPTH), len(parts)):
             if found := whole.get("/".join(parts[start:])):
                 # A prefix from another machine may go, but not a folder that is here and lacks the file.

@@ -106,7 +106,9 @@ def voc(folder: Folder, job: Job) -> Dataset | None:
     lost = list(dict.fromkeys(pictures.join(f"{key}.jpg") for key, _ in wanted if key not in images))
     job.report(lost, "Listed images do not exist", "Restore each missing file, or remove its line.", "missing-file")
     entries = [Entry(images[key], masks.get(key), split) for key, split in wanted if key in images]
-    return job.dataset("voc", entries, "masks", legends.beside(folder, list(masks.values())) or VOC)
+    own = legends.beside(folder, list(masks.values()))  # other data is often laid out as VOC is
+    objects_only = isinstance(own, list) and "background" not in own[0].lower()
+    return job.dataset("voc", entries, "masks", VOC if own is None or objects_only else own)
 
 
 def _ade_names(path: str | None) -> dict[int, str]:

@@ -16,7 +16,7 @@ from pixmill.legend import fold
 
 _FILE_WORDS = names.IMAGE_WORDS | {"file", "filename", "path", "filepath", "filepaths", "name", "id"}
 _ID_WORDS = {"id", "no", "nr", "num", "number", "code", "name"}
-GROUP_WORDS = ("patient", "subject", "participant", "group", "lesion")
+GROUP_WORDS = ("patient", "subject", "participant", "case", "group", "lesion")
 _LABELS = (("label",), ("class",), ("target",), ("class", "name"), ("label", "name"))
 _LABEL_WORDS = {"label", "class", "target", "category", "diagnosis", "dx"}
 _SPLIT_COLUMNS = (("split",), ("set",), ("subset",), ("partition",), ("data", "set"), ("data", "split"))
@@ -97,10 +97,9 @@ class Table:
         return found
 
     def _is_last(self, column: int) -> bool:
-        rest = [
-            at for at in self._others if at not in (column, self.split) and "id" not in names.words(self.header[at])
-        ]
-        return self.job.target is None and not rest and "group" not in os.path.basename(self.path).lower()
+        titles = [set(names.words(self.header[at])) for at in self._others if at not in (column, self.split)]
+        of_groups = "group" in os.path.basename(self.path).lower()
+        return self.job.target is None and not of_groups and all(title & {"id", "patient"} for title in titles)
 
     @cached_property
     def spare(self) -> list[int]:
@@ -174,7 +173,12 @@ def _naming_cells(rows: list[Row], locator: Locator) -> dict[int, set[str]]:
 
 def _image_column(rows: list[Row], locator: Locator) -> int | None:
     """The column that names the files; where none exists, the first whose cells look like files."""
-    if not (found := _naming_cells(rows, locator)):
+    found = _naming_cells(rows, locator)
+    for column in [column for column, cells in found.items() if column and all(map(str.isdigit, cells))]:
+        top = rows[0].cell(column)
+        if top.isdigit() or names.words(top) in _LABELS:  # class ids, which only happen to be names of files
+            del found[column]
+    if not found:
         cells = (pair for row in rows[:_SAMPLE_ROWS] for pair in enumerate(row.cells))
         return next((column for column, cell in cells if formats.is_raster(cell)), None)
     most = max(map(len, found.values()))

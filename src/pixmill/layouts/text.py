@@ -13,10 +13,11 @@ from bs4.dammit import UnicodeDammit
 
 from pixmill import formats
 from pixmill.errors import DataError
+from pixmill.legend import fold
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".lst", ".tab")
 MAX_TEXT_BYTES = 2**30
-_TOTALS = ("total", "totals", "total:", "grand total", "sum")
+_TOTALS = re.compile(r"\s*(?:grand )?(?:totals?|sum):?\s[\d\s.,]*", re.IGNORECASE)
 _SAMPLE_LINES = 60
 _EXTENSION = re.compile(r"""(\.[A-Za-z]{3,5}(?:\.gz)?)["']?[\s,;]+""")
 
@@ -53,6 +54,7 @@ def read_text(path: str) -> str:
 
 def whole_number(cell: str) -> int | None:
     """3 for "3", "3.0", "3,00" or "3E+00". Three zeros after the mark could be thousands, so they are no number."""
+    cell = fold(cell)
     if not re.fullmatch(r"\+?\d{1,15}(?:[.,]0{0,2}|[.,]0{4,15}|(?:[.,]\d{1,18})?[eE][+-]\d\d)?", cell):
         return None
     value = float(cell.replace(",", "."))
@@ -80,8 +82,15 @@ def _rows(text: str, separator: str | None) -> Iterator[Row]:
         cells = [
             unicodedata.normalize("NFC", cell).replace("\xa0", " ").strip().strip("\ufeff\u200b\x1a") for cell in raw
         ]
-        if any(cells) and not re.match(r"#(?:\s|#|$)|sep=.?$", cells[0]):
+        comment = cells and re.match(r"#(?:\s|#|$)", cells[0]) and (separator is None or not any(cells[1:]))
+        if any(cells) and not comment and not re.fullmatch(r"sep=.?", cells[0]):
             yield Row(line, cells)
+
+
+def _is_spaced_table(rows: list[Row]) -> bool:
+    """Whether spaces separate columns, where they could also be part of the paths."""
+    widths = {len(row.cells) for row in rows}
+    return len(widths) == 1 and min(widths) > 2 and not any(map(formats.is_raster, rows[0].cells[1:-1]))
 
 
 def read_rows(path: str, fits: Callable[[list[Row]], int]) -> list[Row]:
@@ -94,17 +103,16 @@ def read_rows(path: str, fits: Callable[[list[Row]], int]) -> list[Row]:
             rows = list(itertools.islice(_rows(head, separator), _SAMPLE_LINES))
         except csv.Error:
             return -1, 0
-        widths = {len(row.cells) for row in rows}
-        if separator == " " and (len(widths) != 1 or min(widths) < 3):
-            return -1, 0  # spaces separate columns only in a table that is square; elsewhere they are part of names
+        if separator == " " and not _is_spaced_table(rows):
+            return -1, 0
         lower = rows[len(rows) // 2 :]  # below any title
         return fits(rows), sum(row.width for row in lower)
 
-    separator = max([",", ";", "\t", "|", None, " "], key=score)
+    separator = max((own for own in (",", ";", "\t", "|", None, " ") if own is None or own in head), key=score)
     try:
         rows = list(_rows(text, separator))
     except csv.Error as error:
         raise refuse(path, f"is not a table that can be read ({error}). Check its quotes.") from error
     if separator is not None and text.count('"') % 2 and any("\n" in cell for row in rows for cell in row.cells):
         raise refuse(path, "has a quote that is never closed, so some rows run together. Remove or close it.")
-    return rows[:-1] if rows and next(filter(None, rows[-1].cells)).lower() in _TOTALS else rows
+    return rows[:-1] if rows and _TOTALS.fullmatch(" ".join(rows[-1].cells)) else rows
