@@ -9,7 +9,8 @@ from pixmill.training.metrics import Tally
 
 
 @pytest.mark.filterwarnings("ignore:y_pred contains classes")
-def test_figures_equal_scikit_learns_with_absent_classes():
+def test_figures_equal_scikit_learns_with_absent_classes(monkeypatch):
+    monkeypatch.setattr(metrics, "_CHUNK", 700)
     rng = np.random.default_rng(0)
     truth = rng.choice([0, 1, 2, 5], 3000, p=[0.6, 0.3, 0.07, 0.03])
     predicted = np.where(rng.random(3000) < 0.7, truth, rng.integers(4, size=3000))  # 3 is only predicted; 4 is nowhere

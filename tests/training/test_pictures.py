@@ -132,6 +132,11 @@ def test_copies_of_test_pictures_do_not_train(tmp_path, caplog):
     assert len(parts["train"]) + len(parts["val"]) == 60 and "copy.png" in caplog.text
 
 
+def test_trainval_is_a_training_split(photos, tmp_path):
+    data = pm.open(photos)
+    assert pm.train(data.with_splits({"trainval": data}), tmp_path, **QUICK)["test"]["samples"] == 12
+
+
 def test_unfit_data_is_refused_and_leaves_nothing(tmp_path):
     class_folders(tmp_path / "only/test", count=4)
     with pytest.raises(pm.DataError, match="pixmill split"):

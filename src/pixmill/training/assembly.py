@@ -11,6 +11,7 @@ import torch
 from pixmill.dataset import Dataset
 from pixmill.loader import Loader
 from pixmill.sampling import Pixels
+from pixmill.system import cores
 from pixmill.training import hardware, models, networks
 from pixmill.training.loop import Learner
 from pixmill.training.parts import Parts
@@ -94,6 +95,7 @@ def training_loader(run: Run, data: Dataset, recipe: Recipe, seed: int, **change
         "drop_last": bool(samples >= hardware.ranks()),  # batch norm cannot learn from a last batch of one
         "normalize": (run.spec.mean, run.spec.std),
         "device": str(run.device),
+        "threads": max(cores() // 4, 1) if run.device.type == "cpu" else None,  # there, the network needs the cores
     }
     return Loader(data, recipe.sample, shuffle=True, seed=seed, channels_last=True, **arguments | changes)
 

@@ -15,7 +15,7 @@ from torch.nn import functional
 from pixmill.errors import log
 from pixmill.loader import Loader
 from pixmill.output import atomic
-from pixmill.training import hardware, metrics
+from pixmill.training import hardware
 from pixmill.training.run import Json, Run
 
 _WARM_UP = 0.1
@@ -61,17 +61,17 @@ class Learner:
                 layer.training = False
 
     def step(self, network: nn.Module, optimiser: torch.optim.Optimizer, x: Tensor, y: Tensor) -> Tensor:
-        ignore, expected = self.run.spec.labels.ignore_index, (len(y), len(self.class_weights), *y.shape[1:])
+        expected = (len(y), len(self.class_weights), *y.shape[1:])
         with self.run.autocast():
             logits = network(x)
         if getattr(logits, "shape", None) != expected:
             found = tuple(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
             raise ValueError(f"For a batch of {tuple(x.shape)} the model must give logits of {expected}, not {found}.")
-        y = y.where(y >= 0, ignore)
-        total = functional.cross_entropy(
-            logits.float(), y, self.class_weights, ignore_index=ignore, reduction="sum", label_smoothing=self.smoothing
-        )
-        loss = total / (y != ignore).sum().clamp(min=1)  # the built-in mean is NaN where every pixel is ignored
+        known = (y >= 0) & (y != self.run.spec.labels.ignore_index)
+        y = y * known
+        # Given the weights, cross_entropy would also pull each smoothed label towards the rarest classes.
+        losses = functional.cross_entropy(logits.float(), y, reduction="none", label_smoothing=self.smoothing)
+        loss = (losses * self.class_weights[y] * known).sum() / known.sum().clamp(min=1)
         optimiser.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(
@@ -185,7 +185,7 @@ class Fit:
         course, network, started = self.course, self.learner.run.network, time.monotonic()
         hardware.share_buffers(network)
         found = self.validate()
-        name = metrics.headline(found)
+        name = found["headline"]
         course.scores.append((round(course.epochs, 4), found[name]))
         # A later model has had more training, so an earlier one must beat it by more than one standard error.
         low, high = found["intervals"].get(name, (0, 0))

@@ -9,13 +9,14 @@ import numpy as np
 from pixmill.raster import Array
 
 RESAMPLES = 500
+_CHUNK = 1 << 21
 TITLES = {
     "auc": "AUC",
-    "miou": "mIoU",
-    "dice": "Dice",
     "accuracy": "accuracy",
     "average_accuracy": "average accuracy",
     "kappa": "kappa",
+    "miou": "mIoU",
+    "dice": "Dice",
     "sensitivity": "sensitivity",
     "specificity": "specificity",
 }
@@ -36,9 +37,12 @@ class Tally:
     @classmethod
     def of(cls, unit: Array, truth: Array, predicted: Array, score: Array | None = None) -> "Tally":
         """From one row for each answer. Without scores, equal rows merge."""
-        if score is not None or not len(unit):
-            return cls(unit, truth, predicted, np.ones(len(unit), np.int64), score)
         columns = (unit, truth, predicted)
+        if score is not None:
+            return cls(unit, truth.astype(np.int64), predicted.astype(np.int64), np.ones(len(unit), np.int64), score)
+        if len(unit) > _CHUNK:
+            starts = range(0, len(unit), _CHUNK)
+            return cls.join([cls.of(*(column[at : at + _CHUNK] for column in columns)) for at in starts])
         shape = tuple(int(column.max()) + 1 for column in columns)
         keys, count = np.unique(np.ravel_multi_index(columns, shape), return_counts=True)
         unit, truth, predicted = np.unravel_index(keys, shape)
@@ -57,9 +61,11 @@ def positive_class(classes: Sequence[str]) -> int:
     return 0 if first not in _NEGATIVES and (second in _NEGATIVES or second.startswith(("no_", "non", "not"))) else 1
 
 
-def headline(metrics: dict[str, Any]) -> str:
+def headline(metrics: dict[str, Any], task: str) -> str:
     """The figure that a model is chosen by."""
-    return next(name for name in TITLES if metrics.get(name) is not None)
+    if metrics.get("auc") is not None:
+        return "auc"
+    return {"classification": "average_accuracy", "scene": "accuracy", "segmentation": "miou"}[task]
 
 
 def summarise(tally: Tally, classes: Sequence[str], masks: bool) -> dict[str, Any]:

@@ -85,7 +85,12 @@ def _from_timm(name: str, task: str, channels: int, classes: int, size: list[int
             f"Cannot make {name}: {str(error)[:200]} Pretrained weights are downloaded once from Hugging Face. "
             "Without access to it, set HF_HOME to a copy of its cache, or pass --no-pretrained (pretrained=False)."
         ) from error
-    return networks.Pyramid(network, classes) if task == "segmentation" else network
+    if task == "segmentation":
+        return networks.Pyramid(network, classes)
+    if pretrained:  # a random head would begin by pushing the encoder towards nonsense
+        for weight in set(network.parameters()).difference(encoder_parameters(network)):
+            nn.init.zeros_(weight)
+    return network
 
 
 def timm_settings(network: nn.Module) -> dict[str, Any]:
@@ -115,5 +120,5 @@ def fine_tuning_rates(network: Any, peak: float | None) -> list[tuple[list[nn.Pa
         return [(weights, peak or 1e-3)]
     if sum(isinstance(layer, nn.Conv2d) for layer in layers) > 4:
         return [(weights, peak or 3e-4)]
-    third, peak = len(weights) // 3, peak or 8e-5
+    third, peak = len(weights) // 3, peak or 5e-5
     return [(weights[third : 2 * third], peak / 2), (weights[2 * third :], peak)]

@@ -50,7 +50,10 @@ def is_labelled(data: Dataset) -> bool:
 def whole(data: Dataset | Mapping[str, Dataset]) -> Dataset:
     """One dataset with its splits, from that, from its training split or from the parts of a split."""
     if isinstance(data, Dataset):
-        if data.name is None:
+        if "trainval" in data.splits and "train" not in data.splits:
+            tested = {name: part for name, part in data.splits.items() if name == "test"}
+            return data.with_splits({"train": data.splits["trainval"]} | tested)
+        if data.name in (None, "trainval"):
             return data
         data = data.siblings if data.name == "train" else {data.name: data}
     catalog, *others = {part.catalog for part in data.values()}

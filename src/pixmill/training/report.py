@@ -11,7 +11,7 @@ from pixmill.dataset import Dataset
 from pixmill.pages import render_page
 from pixmill.raster import Array
 from pixmill.training.inference import Prediction
-from pixmill.training.metrics import TITLES, headline
+from pixmill.training.metrics import TITLES
 from pixmill.training.outputs import telling_slice
 from pixmill.training.run import Json, Run
 
@@ -29,7 +29,8 @@ def figure(name: str, value: float | None) -> str:
 def table(metrics: Json) -> list[list[str]]:
     """A header, and a row for each figure with its interval and its baselines."""
     rows = [["", "model", "95% interval", *(_BASELINES[name] for name in metrics["baselines"])]]
-    for name, title in TITLES.items():
+    first = {"miou": "", "dice": ""} if metrics["headline"] == "miou" else {}
+    for name, title in (first | TITLES).items():
         if name in metrics:
             interval = " to ".join(figure(name, end) for end in metrics["intervals"].get(name, [None]))
             baselines = (figure(name, baseline.get(name)) for baseline in metrics["baselines"].values())
@@ -93,7 +94,7 @@ def folds_page(result: Json) -> str:
 def page(run: Run, result: Json, data: Dataset, examples: list[Prediction]) -> str:
     test, training = result["test"], result["training"]
     examples = sorted((one for one in examples if one.truth is not None), key=lambda one: one.index)
-    chosen_by = TITLES[headline(result["val"])]
+    chosen_by = TITLES[result["val"]["headline"]]
     return render_page(
         "run.html",
         spec=run.spec,
@@ -144,7 +145,8 @@ def _name(one: Prediction) -> str:
 def _panels(data: Dataset, one: Prediction) -> dict[str, str]:
     raster, masks = telling_slice(data.raster(one.index), [one.truth, one.predicted])
     rgb = pictures.to_rgb(raster)
-    views = [rgb, *(pictures.overlay(rgb, mask, data.ignore_index, 0.7) for mask in masks)]
+    grey = rgb.mean(axis=2, keepdims=True).astype(np.uint8).repeat(3, axis=2)  # so that colour means class alone
+    views = [rgb, *(pictures.overlay(grey, mask, data.ignore_index, 0.7) for mask in masks)]
     return dict(zip([f"Image: {_name(one)}", "Truth", "Prediction"], (_shown(v, 520) for v in views), strict=True))
 
 

@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, is_dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -61,7 +62,7 @@ class Spec:
     split: Json
     settings: Json
 
-    @property
+    @cached_property
     def labels(self) -> Labels:
         return Labels(tuple(self.classes), dict(self.label_table), self.colours)
 

@@ -22,8 +22,8 @@ from pixmill.training.provenance import with_own_splits
 from pixmill.training.run import Json, Location, Run, load_run
 
 _ENOUGH_UNITS = 10
-_BLOCKS = 8
-"""With too few images or groups to resample, each image is cut into this many blocks along each side."""
+_BLOCKS = 64
+"""With too few images or groups to resample, the labelled part of each image is cut into this many blocks."""
 
 
 def evaluate(
@@ -66,7 +66,7 @@ class Scorer:
         self.run, self.data, self.training = run, data, training
         self.units = np.arange(len(data)) if data.groups is None else group_ids(data.groups)
         self.majority = int(np.argmax(run.spec.class_counts))
-        self.in_blocks = data.has_masks and len(np.unique(self.units)) < _ENOUGH_UNITS and len(run.spec.size) == 2
+        self.in_blocks = data.has_masks and len(np.unique(self.units)) < _ENOUGH_UNITS
 
     def __call__(self, answers: Iterable[Prediction]) -> Json:
         """Ranks exchange tallies of whole numbers, so their number cannot change the result."""
@@ -82,7 +82,9 @@ class Scorer:
         if self.training is not None:
             baselines["nearest_label"] = Tally.join(nearest)
         over = "spatial blocks" if self.in_blocks else "images" if self.data.groups is None else "groups"
-        return metrics.summarise(tally, classes, masks) | {
+        summary = metrics.summarise(tally, classes, masks)
+        return summary | {
+            "headline": metrics.headline(summary, self.run.task),
             "interval_over": over,
             "loss": round(float(np.sort(np.concatenate(losses)).mean()), 4),
             "baselines": {name: metrics.figures(guess, classes, masks) for name, guess in baselines.items()},
@@ -100,16 +102,20 @@ class Scorer:
         ignore = self.data.ignore_index
         for one in known:
             scored = (one.truth != ignore) & (one.predicted != ignore)
-            unit, truth = self._pixel_units(one.index, scored), one.truth[scored].astype(np.int64)
+            unit, truth = self._pixel_units(one.index, scored), one.truth[scored]
             score = None if one.probabilities is None else one.probabilities[scored, 1]
             nearest = None if self.training is None else Tally.of(unit, truth, self._nearest(one)[scored])
             yield np.array([one.loss]), Tally.of(unit, truth, one.predicted[scored], score), nearest
 
     def _pixel_units(self, index: int, scored: Array) -> Array:
         if not self.in_blocks:
-            return np.full(np.count_nonzero(scored), self.units[index])
-        rows, columns = ((at - at.min()) * _BLOCKS // (np.ptp(at) + 1) for at in np.nonzero(scored))
-        return np.asarray((index * _BLOCKS + rows) * _BLOCKS + columns)
+            return np.broadcast_to(self.units[index], np.count_nonzero(scored))
+        across, block = round(_BLOCKS ** (1 / scored.ndim)), np.array(index, np.int32)
+        for axis, side in enumerate(scored.shape):
+            used = np.flatnonzero(scored.any(axis=tuple(set(range(scored.ndim)) - {axis})))
+            along = (np.arange(side) - used[0]) * across // (used[-1] - used[0] + 1)
+            block = block[..., None] * across + along.astype(np.int32)
+        return np.asarray(block[scored])
 
     def _nearest(self, one: Prediction) -> Array:
         """What a model would answer if it knew where the training pixels are, and nothing of any spectrum."""
