@@ -100,3 +100,14 @@ def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("model")
     pm.train(write_photos(folder / "photos"), folder / "run", epochs=2)
     return folder / "run"
+
+
+@pytest.fixture
+def scene(tmp_path):
+    """A 40 x 60 cube with two fields of different spectra, under five unlabelled rows."""
+    labels = np.zeros((40, 60), np.uint8)
+    labels[5:, :30], labels[5:, 30:] = 3, 7
+    cube = np.random.default_rng(0).integers(0, 200, (40, 60, 8)) + labels[..., None] * np.arange(8) * 20
+    np.save(tmp_path / "cube.npy", cube.astype(np.uint16))
+    np.save(tmp_path / "labels.npy", labels)
+    return tmp_path / "cube.npy", cube, labels

@@ -1,23 +1,11 @@
 import re
 
 import numpy as np
-import pytest
 from viewer.browsing import click, expect, pixels, redrawn, tab
 
 import pixmill as pm
 
 WAVELENGTHS = [400.0 + 100 * band for band in range(8)]
-
-
-@pytest.fixture
-def scene(tmp_path):
-    """A 40 x 60 cube with two fields of different spectra, under five unlabelled rows."""
-    labels = np.zeros((40, 60), np.uint8)
-    labels[5:, :30], labels[5:, 30:] = 3, 7
-    cube = np.random.default_rng(0).integers(0, 200, (40, 60, 8)) + labels[..., None] * np.arange(8) * 20
-    np.save(tmp_path / "cube.npy", cube.astype(np.uint16))
-    np.save(tmp_path / "labels.npy", labels)
-    return tmp_path / "cube.npy", cube, labels
 
 
 def heights(line):
@@ -45,7 +33,7 @@ def test_bands_labels_and_spectra(visit, scene):
     assert np.allclose(np.polyval(scale, values), drawn, atol=0.1)
     expect(view.locator("svg")).to_contain_text("Wavelength (nm)")
 
-    expect(tab(page, "Batches").locator(".facts")).to_contain_text("24 x 8 x 11 x 11")
+    expect(tab(page, "Batches").locator(".facts")).to_contain_text("(24, 8, 11, 11)")
 
 
 def test_the_split_map_shows_each_part_and_the_gap(visit, scene):

@@ -112,3 +112,11 @@ def test_batches_keep_masks_on_their_pictures_and_can_be_drawn_again(visit, stre
         picture, overlay = pixels(card.locator(".picture")), pixels(card.locator(".overlay"))
         labelled, dark = overlay[..., 3] == 255, (overlay[..., :3] == (0x4E, 0x79, 0xA7)).all(axis=-1)
         assert np.mean((picture[..., 0] < 125)[labelled] == dark[labelled]) > 0.97
+
+
+def test_masks_whose_classes_are_unclear_are_still_shown(visit, streets):
+    for file in (streets / "masks").iterdir():
+        Image.fromarray(np.repeat(np.uint8([0, 128, 255]), 800).reshape(40, 60)).save(file)
+    page = visit(streets)
+    expect(page.get_by_role("alert")).to_contain_text("classes=")
+    assert len(np.unique(pixels(page.locator("#dataset .overlay").first).reshape(-1, 4), axis=0)) == 3

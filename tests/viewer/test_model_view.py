@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from PIL import Image
 from viewer.browsing import expect, pixels, tab
 
@@ -46,3 +47,17 @@ def test_predictions_come_worst_first_and_a_bad_file_costs_only_its_own(visit, p
     expect(view.locator(".grid .error")).to_contain_text("broken.png is damaged")
     shown = pixels(view.locator(".grid .picture").nth(1))
     assert np.array_equal(shown[..., :3], Image.open(photos / "test/blue/mislabelled.png"))
+
+
+def test_a_scene_is_mapped_beside_the_labels_that_the_run_held_out(visit, scene):
+    pytest.importorskip("torch")
+    path, _, _ = scene
+    labels, run = path.with_name("labels.npy"), path.with_name("run")
+    pm.train(path, run, labels=labels, epochs=0.5, size=3)
+    view = tab(visit(path, model=run, labels=labels), "Model")
+    expect(view.locator(".card")).to_have_count(2)
+    held_out = pm.open(run / "splits.json").splits["test"]
+    (answer,) = pm.predict(run, held_out)
+    truth, predicted = (pixels(overlay) for overlay in view.locator(".overlay").all())
+    assert np.array_equal(truth[..., 3] > 0, held_out[0].target != 255)
+    assert np.array_equal((predicted[..., :3] == (0x4E, 0x79, 0xA7)).all(axis=-1), answer.predicted == 0)

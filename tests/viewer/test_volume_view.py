@@ -105,3 +105,15 @@ def test_the_slices_work_where_3d_rendering_dies(visit, scan, tmp_path_factory, 
     expect(view.locator(".scene .error")).to_contain_text("libosmesa6")
     place_seed(view, 10, 15)
     expect(view.locator("dl.region")).to_contain_text(f"Voxels{pm.grow(pm.read(scan), [(10, 15, 10)]).voxels:,}")
+
+
+def test_an_item_of_a_dataset_opens_with_its_own_mask(visit, scan):
+    image = sitk.ReadImage(scan)
+    for name, mask in [("a", image < -2000), ("b", image < -400)]:
+        for folder, written in [("images", image), ("labels", mask)]:
+            (scan.parent / "set" / folder).mkdir(parents=True, exist_ok=True)
+            sitk.WriteImage(written, scan.parent / "set" / folder / f"{name}.nrrd")
+    page = visit(scan.parent / "set")
+    page.locator(".card", has_text="b.nrrd").click()
+    shown = pixels(page.locator("#volume .axial .overlay").first)
+    assert np.array_equal(shown[..., 3] > 0, sitk.GetArrayFromImage(image)[10, :, ::-1] < -400)

@@ -8,7 +8,6 @@ import numpy as np
 
 from pixmill import pictures
 from pixmill.dataset import Dataset
-from pixmill.errors import size_text
 from pixmill.loader import Loader
 from pixmill.raster import Array, Raster
 from pixmill.sampling import Patches, Pixels
@@ -64,7 +63,9 @@ class Batches:
         self._opened = opened
         self._spec = spec
         self._stats: dict[Dataset, Any] = {}
-        self._jobs = Recent(lambda key: Job("Drawing a batch", partial(self._draw, *key)), 4)
+        self._jobs: Recent[tuple[Dataset, int], Job[Json]] = Recent(
+            lambda key: Job("Drawing a batch", partial(self._draw, *key)), 4
+        )
 
     def batch(self, query: Query) -> Json:
         return self._jobs((self._opened.part(query), query.index("draw", 2**31))).result()
@@ -88,8 +89,8 @@ class Batches:
         loader, data, pipeline = self._loader(part, seed)
         x, y, info = next(iter(loader))
         facts = {
-            "x": f"{size_text(x.shape)}, {x.dtype}",
-            "y": f"{size_text(y.shape)}, {y.dtype}",
+            "x": f"{x.dtype} {x.shape}",
+            "y": f"{y.dtype} {y.shape}",
             "Mean": f"{x.mean():.2f}",
             "Deviation": f"{x.std():.2f}",
             "Range": f"{x.min():.2f} to {x.max():.2f}",
@@ -107,7 +108,7 @@ class Batches:
                 sample["mask"] = pictures.data_url(self._opened.tint(target, _SIDE, data.labels))
             samples.append(sample)
         steps = [repr(step) for step in (pipeline.sample, *pipeline.transforms) if step is not None]
-        about = "A usual pipeline for such data. With --model, it is the run's own." if self._spec is None else ""
+        about = "A usual pipeline for such data. Open a run to see its own." if self._spec is None else ""
         return {"facts": facts, "steps": steps, "about": about, "samples": samples}
 
     def _pictures(self, data: Dataset, x: Array, mean: Array, std: Array) -> list[Array]:

@@ -23,7 +23,9 @@ class Cube:
     def __init__(self, opened: Opened) -> None:
         self._opened = opened
         self._data = opened.data
-        self._means = Recent(lambda index: Job("Averaging each class", partial(self._average, index)), 4)
+        self._means: Recent[int, Job[Json]] = Recent(
+            lambda index: Job("Averaging each class", partial(self._average, index)), 4
+        )
         self._proposal = Job("Searching for a leak-free split", self._propose)
 
     def endpoints(self) -> dict[str, Endpoint]:

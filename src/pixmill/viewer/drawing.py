@@ -15,7 +15,7 @@ from pixmill.raster import Array, Raster
 @cache
 def colour(index: int) -> str:
     """A class's colour, for CSS."""
-    return "#" + pictures.palette(index + 1)[index].tobytes().hex()
+    return f"#{pictures.palette(index + 1)[index].tobytes().hex()}"
 
 
 def legend(names: Iterable[str]) -> list[dict[str, str]]:

@@ -81,7 +81,7 @@ class Items:
             return pictures.png(self._opened.tint(self._data.mask(index, raster), side))
         # The classes come from a scan of every mask, which can be long or can fail: until then, show the stored ids.
         stored = self._data.catalog.stored_mask(int(self._data.rows[index]), raster)
-        return pictures.png(drawing.tint(stored % 256, 255, side))
+        return pictures.png(drawing.tint(stored.astype(np.uint8), 255, side))
 
     def _describe(self, indices: Array) -> list[Json]:
         rows = self._data.rows[indices]

@@ -22,7 +22,7 @@ from pixmill.viewer.query import Endpoint, Json, Query, page_of
 
 _SIDE = 320
 # Other formats, such as a MetaImage header, can name a file on this machine to take the pixels from.
-_SELF_CONTAINED = {"JPEG", "TIFF", *PHOTOS}
+_SELF_CONTAINED = {"TIFF", *PHOTOS}
 
 
 class Row(NamedTuple):
@@ -62,6 +62,8 @@ class Model:
         if scored := sum(row.scored for row in rows):
             unit = "pictures" if self._run.task == "classification" else "pixels"
             facts["Right"] = f"{sum(row.right for row in rows) / scored:.1%} of {scored:,} {unit}"
+        if self._opened.part(query).leaky:
+            facts["Split"] = "leaky, so this flatters"
         cards = [rows[at].card for at in shown]
         return {**paging, "items": cards, "facts": facts, "classes": drawing.legend(self._run.classes)}
 
@@ -102,12 +104,12 @@ class Model:
 
     def _row(self, some: Dataset, one: Prediction) -> Row:
         card = self._card(some, one.index)
-        card["note"] = None if one.loss is None else f"loss {one.loss:.3f}"
+        loss = None if one.loss is None else f"loss {one.loss:.2f}"
         if self._run.task == "classification":
             right, scored = int(one.predicted == one.truth), int(one.truth is not None)
             card["label"] = f"{self._run.classes[one.predicted]} {np.max(np.asarray(one.probabilities)):.0%}"
             card["colour"] = drawing.colour(one.predicted)
-            card["truth"] = None if one.truth is None else self._run.classes[one.truth]
+            card["truth"] = None if one.truth is None else f"Label: {self._run.classes[one.truth]} · {loss}"
             return Row(one.loss, right, scored, card | {"wrong": right < scored})
         masks = [one.predicted] if one.truth is None else [one.truth, one.predicted]
         raster, planes = telling_slice(some.raster(one.index), masks)
@@ -118,7 +120,9 @@ class Model:
             return Row(None, 0, 0, card)
         labelled = one.truth != self._run.spec.labels.ignore_index
         right, scored = int(np.count_nonzero(labelled & (one.truth == one.predicted))), int(np.count_nonzero(labelled))
-        return Row(one.loss, right, scored, card | {"label": f"{right / scored:.1%} right" if scored else None})
+        return Row(
+            one.loss, right, scored, card | {"label": f"Prediction, {right / max(scored, 1):.1%} right", "note": loss}
+        )
 
     def _card(self, some: Dataset, index: int) -> Json:
         row = int(some.rows[index])

@@ -18,7 +18,7 @@ class Views:
         run = None
         if model is not None:
             from pixmill.training import load_run
-            from pixmill.training.scoring import with_own_splits
+            from pixmill.training.provenance import with_own_splits
 
             run = load_run(model)
             data = with_own_splits(run, data)
@@ -29,7 +29,7 @@ class Views:
             **Items(opened).endpoints(),
             **Cube(opened).endpoints(),
             **Volume(opened, self._renderer).endpoints(),
-            "batch": Batches(opened, run and run.spec).batch,
+            "batch": Batches(opened, None if run is None else run.spec).batch,
         }
         if run is not None:
             from pixmill.viewer.model import Model
@@ -37,7 +37,7 @@ class Views:
             self.endpoints |= Model(opened, run).endpoints()
 
     def overview(self, _: Query) -> Json:
-        data = self._opened.data
+        data, problems = self._opened.data, self._opened.data.catalog.problems
         first, kind, aspect = self._opened.first
         views = ["dataset"] if kind == "photo" else [kind, "dataset"] if len(data) == 1 else ["dataset", kind]
         return {
@@ -49,6 +49,7 @@ class Views:
             "masks": data.has_masks,
             "splits": [{"name": name, "items": len(data.splits[name])} for name in self._opened.splits],
             "views": [*views, "batches", *(["model"] if "model/predict" in self.endpoints else [])],
+            "left_out": f"Problems met while opening: {len(problems):,}. The first: {problems[0]}" if problems else "",
             "check_at_once": len(data) <= _CHECK_AT_ONCE[kind],
             "upload_limit": UPLOAD_LIMIT,
             "too_large": TOO_LARGE,

@@ -51,7 +51,7 @@ class Volume:
         self._opened = opened
         self._renderer = renderer
         self._scan = Recent(self._load, 1)
-        self._region = Recent(self._grow, 1)
+        self._region = Recent(self._grow, 2)
 
     def endpoints(self) -> dict[str, Endpoint]:
         return {
@@ -113,6 +113,7 @@ class Volume:
             "cursor": _reading(raster, voxel),
             "seeds": [_reading(raster, seed) for seed in growth.seeds],
             "region": _describe_region(region) if region else None,
+            "legend": [] if labels is None else drawing.legend(self._opened.data.classes),
             "warning": warning,
         }
 

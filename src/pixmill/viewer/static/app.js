@@ -40,6 +40,7 @@ async function start() {
   const overview = await ask("overview");
   document.title = `${overview.name} · pixmill`;
   document.querySelector("#source").textContent = overview.name + (overview.items > 1 ? ` · ${count(overview.items)} items` : "");
+  document.body.dataset.kind = overview.kind;
   document.body.style.setProperty("--shape", overview.aspect);
   for (const node of document.querySelectorAll(".masks")) node.hidden = !overview.masks;
   for (const name of overview.views) {

@@ -13,6 +13,7 @@ export function start(root, overview) {
     const query = { split: controls.split.value, draw: drawn++ };
     const batch = await ask("batch", query, { signal, waiting: status }).finally(() => signal.aborted || status(""));
     showFacts(find(".facts"), batch.facts);
+    find(".masks").hidden = !batch.samples[0].mask;
     find(".about").textContent = batch.about;
     find(".steps").replaceChildren(...batch.steps.map((step) => element("li", "", step)));
     find(".grid").replaceChildren(...batch.samples.map((sample) => {

@@ -41,6 +41,7 @@ export function start(root, overview, open) {
 
   async function loadClasses() {
     const { classes } = await ask("classes", {}, { waiting: (text) => find(".legend").replaceChildren(text) });
+    if (overview.masks && find(".legend").textContent) draw(); // the masks so far were coloured by their stored ids
     showLegend(find(".legend"), classes);
     addOptions(controls.class, classes.map(({ name }, id) => [id, name]));
   }
@@ -53,6 +54,7 @@ export function start(root, overview, open) {
     controls.finding.disabled = !codes.length;
   }
 
+  find(".warning").textContent = overview.left_out;
   addOptions(controls.split, splitOptions(overview.splits));
   for (const name of ["split", "class", "finding"]) controls[name].onchange = () => turn(0);
   Object.assign(find(".check"), { hidden: overview.check_at_once, onclick: check });

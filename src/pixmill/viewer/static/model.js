@@ -33,7 +33,7 @@ export function start(root, overview) {
     const picture = item.picture ?? ask("picture", { item: item.index, size: "small" }, { signal });
     return Object.entries(item.masks ?? { "": null }).map(([title, mask]) => {
       const made = card(title === "Labels" ? { name: item.name, label: title } : item);
-      if (item.truth) made.node.lastChild.append(element("small", "truth", `Labelled ${item.truth}`));
+      if (item.truth) made.node.lastChild.append(element("small", "", item.truth));
       made.node.classList.toggle("wrong", Boolean(item.wrong));
       if (item.error) made.fail(new Error(item.error));
       Promise.resolve(picture).then((source) => Promise.all([show(made.picture, source), show(made.overlay, mask)])).catch(made.fail);
@@ -46,7 +46,7 @@ export function start(root, overview) {
     find(".grid").replaceChildren();
     const found = await ask("model/predictions", { split: controls.split.value, page }, { signal, waiting: status });
     showPager(find(".pager"), found, turn);
-    find(".total").append(", worst first");
+    if (found.facts.Right) find(".total").append(", worst first");
     showFacts(find(".facts"), found.facts);
     showLegend(find(".legend"), found.classes);
     find(".grid").classList.toggle("pairs", found.items.some((item) => item.masks?.Labels));
@@ -58,6 +58,7 @@ export function start(root, overview) {
     return draw();
   }
 
+  find(".upload").hidden = overview.kind === "volume";
   const take = (file) => file && ((upload = file), predict());
   find(".drop input").onchange = ({ target }) => take(target.files[0]);
   root.ondragover = (event) => event.preventDefault();

@@ -8,7 +8,10 @@ export async function ask(name, query = {}, { waiting = () => {}, ...options } =
     const response = await fetch(`api/${name}?${new URLSearchParams(query)}`, options).catch((error) => {
       throw error.name === "AbortError" ? error : new Error("The viewer does not answer. Is `pixmill view` still running?");
     });
-    if (!response.ok) throw new Error(await response.text());
+    if (!response.ok) {
+      waiting("");
+      throw new Error(await response.text());
+    }
     if (response.status !== 202) return response.headers.get("Content-Type").includes("json") ? response.json() : response.blob();
     const { title, share } = await response.json();
     waiting(share === null ? `${title}…` : `${title}… ${Math.floor(100 * share)}%`);

@@ -1,7 +1,7 @@
 // Three slices and a 3D picture of a scan. The page keeps the seeds and settings; the server does the rest.
 
 import { ask, latest } from "./server.js";
-import { addOptions, clamp, element, layers, mark, parts, show, showFacts, stage } from "./widgets.js";
+import { addOptions, clamp, element, layers, mark, parts, show, showFacts, showLegend, stage } from "./widgets.js";
 
 export function start(root) {
   const [find, controls] = parts(root);
@@ -26,7 +26,8 @@ export function start(root) {
     find(".seeds").replaceChildren(...found.seeds.map((seed) => element("li", "", seed)));
     showFacts(find(".region"), found.region ?? {});
     showFacts(find(".scan"), { ...scan.facts, Cursor: found.cursor });
-    Object.assign(find(".warning"), { textContent: found.warning, hidden: !found.warning });
+    showLegend(find(".legend"), found.legend);
+    find(".warning").textContent = found.warning;
     find(".undo").disabled = !seeds.length;
     find(".save").disabled = !found.region;
   });
@@ -64,7 +65,7 @@ export function start(root) {
       event.preventDefault();
       const [across, down] = view.pointAt(event);
       ({ voxel } = await ask("volume/voxel", { ...source(), plane: plane.name, slice: voxel[through], across, down }));
-      if (isSeed) seeds.push(voxel);
+      if (isSeed && seeds.push(voxel) === 1) controls.labels.checked = false; // its colours could pass for the region
       return isSeed ? drawAll() : drawSlices();
     }
 
@@ -123,13 +124,14 @@ export function start(root) {
 
   async function load(index, channel = 0) {
     scan = await ask("volume", { item: index, channel });
-    [item, voxel, seeds, camera] = [index, scan.centre, [], { azimuth: 0, elevation: 10, zoom: 1.2 }];
+    [item, voxel, seeds, camera] = [index, scan.centre, [], { azimuth: 0, elevation: 10, zoom: 1.1 }];
     const choices = { window: scan.windows, preset: scan.presets, channel: [...Array(scan.channels).keys()] };
     for (const [name, values] of Object.entries(choices)) {
       controls[name].replaceChildren();
       addOptions(controls[name], values.map((value) => [value, value]));
     }
     controls.channel.value = channel;
+    controls.labels.checked = true;
     find(".channels").hidden = scan.channels === 1;
     panes = scan.planes.map(slicePane);
     show(scene.picture, null);

@@ -21,7 +21,7 @@ export function addOptions(select, pairs) {
   for (const [value, text] of pairs) select.add(new Option(text, value));
 }
 
-export const splitOptions = (splits) => splits.map(({ name, items }) => [name, `${name} (${count(items)})`]);
+export const splitOptions = (splits) => splits.map(({ name, items }) => [name, items > 1 ? `${name} (${count(items)})` : name]);
 
 export function swatch(colour) {
   const node = element("i", "swatch");
