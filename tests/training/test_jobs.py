@@ -5,6 +5,7 @@ import json
 import socket
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -80,9 +81,7 @@ def torchrun(ranks, *arguments):
         "--master-addr=127.0.0.1",
         f"--master-port={port}",
     ]
-    done = subprocess.run(
-        [sys.executable, *launch, "-m", "pixmill", *map(str, arguments)], capture_output=True, text=True
-    )
+    done = subprocess.run([sys.executable, *launch, *map(str, arguments)], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -92,11 +91,21 @@ def test_two_ranks_train_one_model_and_score_it_as_one_rank_does(tmp_path):
     toy_data.class_folders(tmp_path / "data/test", ["red", "blue"], count=4, seed=1)
     (tmp_path / "data/test/red/0.png").rename(tmp_path / "data/test/blue/wrong.png")
     (tmp_path / "data/test/red/1.png").unlink()
-    printed = torchrun(2, "train", tmp_path / "data", "--out", tmp_path / "run", "--epochs", 6, "--batch-size", 4)
+    job = ["train", tmp_path / "data", "--out", tmp_path / "run", "--epochs", 6, "--batch-size", 4]
+    printed = torchrun(2, "-m", "pixmill", *job)
     result = json.loads((tmp_path / "run/metrics.json").read_text())
     assert printed.count("Report:") == 1 and result["training"]["ranks"] == 2
     assert result["test"]["confusion"] == [[4, 1], [0, 2]]
     assert pm.evaluate(tmp_path / "run", tmp_path / "data") == result["test"]
+
+
+def test_three_ranks_score_scenes_and_masks_as_one_rank_does(tmp_path):
+    scene, masks = toy_data.scene_files(tmp_path), toy_data.mask_folders(tmp_path / "masks")
+    torchrun(3, Path(__file__).with_name("ranks_job.py"), tmp_path)
+    masks = pm.open(masks, **toy_data.MASK_CLASSES)  # its test part has fewer images than there are ranks
+    for name, data in {"scene-run": scene, "mask-run": masks}.items():
+        result = json.loads((tmp_path / name / "metrics.json").read_text())
+        assert result["training"]["ranks"] == 3 and pm.evaluate(tmp_path / name, data) == result["test"]
 
 
 def test_the_commands(photos, tmp_path, capsys):

@@ -34,6 +34,9 @@ class Budget:
     seconds: float
     closing: float = 0
 
+    def share(self, share: float, less: float = 0) -> "Budget":
+        return Budget(self.epochs and self.epochs * share, self.seconds * share - less)
+
 
 @dataclass(frozen=True)
 class Learner:
@@ -108,22 +111,21 @@ class Fit:
     budget: Budget
     validate: Callable[[], Json] | None
     checkpoint: Path
-    progress: Callable[[float], None]
     course: Course = field(default_factory=Course)
 
-    def __call__(self) -> Course:
+    def __call__(self, progress: Callable[[float], None]) -> Course:
         network, optimiser = self.learner.run.network, self.learner.optimiser()
         self._resume(optimiser)
         shared = network
         if hardware.ranks() > 1:
             shared = nn.parallel.DistributedDataParallel(network, static_graph=True)
-        self._train(shared, optimiser)
+        self._train(shared, optimiser, progress)
         if self.course.chosen:
             network.load_state_dict(self.course.chosen["weights"])
         hardware.share_buffers(network)
         return self.course
 
-    def _train(self, network: nn.Module, optimiser: torch.optim.Optimizer) -> None:
+    def _train(self, network: nn.Module, optimiser: torch.optim.Optimizer, progress: Callable[[float], None]) -> None:
         course, recent = self.course, []
         saved = last = time.monotonic()
         deadline = last + self.budget.seconds * (1 - course.done)
@@ -146,7 +148,7 @@ class Fit:
             if save:
                 self._save(optimiser)
                 saved = time.monotonic()
-            self.progress(course.done)
+            progress(course.done)
             last = time.monotonic()
 
     def _advance(self, step: float, left: float) -> float:

@@ -15,6 +15,8 @@ from pixmill.training.run import Task
 
 PHOTO_MODEL = "vit_small_patch14_dinov2.lvd142m"
 SEGMENTATION_MODEL = "convnext_pico.d1_in1k"
+_FROM_SCRATCH = "resnet18"
+"""Without their pretraining, those two learn far more slowly than this."""
 _SMALL, _PHOTO_SIDE = 64, 140
 _SURVEYED = 16
 
@@ -115,9 +117,10 @@ def choose(data: Dataset, survey: Survey, options: Options) -> Recipe:
     augmentation = [*recipe.augmentation, t.Flip(flips)] if flips else recipe.augmentation
     if options.augment is not True:
         augmentation, flips = [*recipe.preparation, *(options.augment or [])], ""
+    usual = recipe.model if options.pretrained or not models.is_timm(recipe.model) else _FROM_SCRATCH
     return replace(
         recipe,
-        model=recipe.model if options.model is None else options.model,
+        model=usual if options.model is None else options.model,
         minutes=options.minutes or recipe.minutes,
         batch_size=options.batch_size or recipe.batch_size,
         flips=flips,

@@ -109,7 +109,7 @@ class Scorer:
 
     def _pixel_units(self, index: int, scored: Array) -> Array:
         if not self.in_blocks:
-            return np.broadcast_to(self.units[index], np.count_nonzero(scored))
+            return np.full(int(np.count_nonzero(scored)), self.units[index], np.int32)
         across, block = round(_BLOCKS ** (1 / scored.ndim)), np.array(index, np.int32)
         for axis, side in enumerate(scored.shape):
             used = np.flatnonzero(scored.any(axis=tuple(set(range(scored.ndim)) - {axis})))
@@ -125,4 +125,4 @@ class Scorer:
             if not (unknown := labels == self.data.ignore_index).all():
                 rows, columns = distance_transform_edt(unknown, return_distances=False, return_indices=True)
                 return np.asarray(labels[rows, columns])
-        return np.full_like(one.truth, self.majority)
+        return np.full(one.truth.shape, self.majority)

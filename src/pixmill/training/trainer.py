@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -94,9 +95,8 @@ def _portion(progress: Progress, index: int, count: int) -> Callable[[float], No
 def _checksum(splits: list[Parts]) -> str:
     """Tells a stopped run's data from other data."""
     members = [part for split in splits for part in split.family.values()]
-    names = "\n".join(
-        [*members[0].classes, *(Path(members[0].catalog.name(row)).name for part in members for row in part.rows)]
-    )
+    files = (Path(part.catalog.name(row)).name for part in members for row in part.rows.tolist())
+    names = "\n".join([*members[0].classes, *files])
     counts = np.concatenate([part.mask_counts.ravel() if part.has_masks else part.ids for part in members])
     return f"{zlib.crc32(names.encode(errors='replace') + counts.tobytes()):08x}"
 
@@ -153,30 +153,22 @@ class _Training:
     def _fit(self, learner: Learner, recipe: Recipe) -> list[Course]:
         run, split, total = learner.run, self.parts, 60 * recipe.minutes
         seconds = max(total - (time.monotonic() - self.started) - _WRITING_SECONDS, total / 2)
-        scorer, answers = Scorer(run, split.val), Predictor(run, split.val, quick=True)
+        validate = partial(Scorer(run, split.val), Predictor(run, split.val, quick=True))
         # What scoring the test data will cost, in validation passes.
-        closing = assembly.size_of(split.test) / assembly.size_of(split.val) * (1 + len(recipe.flips))
-        closing *= 2 if run.bf16 else 1
+        closing = assembly.size_of(split.test) / assembly.size_of(split.val) * (1 + len(recipe.flips)) * (1 + run.bf16)
+        budget = Budget(self.options.epochs, seconds, closing)
 
-        def fit(data: Dataset, start: float, end: float, budget: Budget, validate: Callable[[], Json] | None) -> Course:
-            loader = assembly.training_loader(run, data, recipe, self.options.seed + (start > 0))
-            checkpoint = self.folder / ("checkpoint.pt" if validate else "checkpoint-all.pt")
-            return Fit(
-                learner, loader, budget, validate, checkpoint, lambda done: self.progress(start + done * (end - start))
-            )()
+        def fit(data: Dataset, span: tuple[float, float], budget: Budget, choosing: bool) -> Course:
+            loader = assembly.training_loader(run, data, recipe, self.options.seed + (not choosing))
+            checkpoint = self.folder / ("checkpoint.pt" if choosing else "checkpoint-all.pt")
+            fitting = Fit(learner, loader, budget, validate if choosing else None, checkpoint)
+            return fitting(lambda done: self.progress(span[0] + done * (span[1] - span[0])))
 
-        epochs = self.options.epochs
         if split.whole_train is None:
-            return [fit(split.train, 0, 1, Budget(epochs, seconds, closing), lambda: scorer(answers))]
-        first = fit(
-            split.train,
-            0,
-            _CHOOSING,
-            Budget(epochs and epochs * _CHOOSING, seconds * _CHOOSING),
-            lambda: scorer(answers),
-        )
-        seconds = seconds * (1 - _CHOOSING) - min(closing * min(first.validation_seconds), 0.3 * seconds)
-        return [first, fit(split.whole_train, _CHOOSING, 1, Budget(epochs and epochs * (1 - _CHOOSING), seconds), None)]
+            return [fit(split.train, (0, 1), budget, True)]
+        first = fit(split.train, (0, _CHOOSING), budget.share(_CHOOSING), True)
+        rest = budget.share(1 - _CHOOSING, less=min(closing * min(first.validation_seconds), 0.3 * seconds))
+        return [first, fit(split.whole_train, (_CHOOSING, 1), rest, False)]
 
     def _test(self, run: Run) -> tuple[Json, list[Prediction]]:
         """The test metrics, and some predictions to show."""
