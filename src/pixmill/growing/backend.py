@@ -58,7 +58,8 @@ class Backend(ABC):
     def divide(self, tiles: Array, most: int = 16) -> list[Array]:
         """Tiles in as many parts as there is work and cores for."""
         parts = min(len(tiles) // TILES_FOR_A_THREAD, most)
-        return np.array_split(tiles, min(parts, self._cores)) if parts > 1 else [tiles]
+        parts = min(parts, self._cores) if parts > 1 else 1
+        return [tiles[len(tiles) * i // parts : len(tiles) * (i + 1) // parts] for i in range(parts)]
 
     def run(self, work: Callable[[A], B], parts: Sequence[A]) -> list[B]:
         """Work on the first part in this thread, and on the others in the pool's."""

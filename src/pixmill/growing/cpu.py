@@ -21,12 +21,15 @@ class Cpu(Backend):
         super().__init__(volume, seeds, pool)
         self.layer = self.grid.lines * self.grid.tiles
         walls, region = np.zeros((2, self.bricks), np.uint64)
-        extremes = np.empty((self.tiles, 2), f"i{volume.itemsize}" if self.floats else volume.dtype)
-        seen, queued = np.zeros(self.tiles, bool), np.zeros(self.bricks, np.uint8)
-        self.work = kernels.Flood(walls, region, seen, extremes, queued, _ring(self.bricks))
+        self.work = kernels.Flood(
+            walls, region, np.zeros(self.tiles, np.uint8), np.zeros(self.bricks, np.uint8), _ring(self.bricks)
+        )
+        keys = f"i{volume.itemsize}" if self.floats else volume.dtype
+        self.extremes = np.zeros((self.tiles, 3), keys)  # a tile's lowest and highest key, and whether they are known
         self.counted = np.zeros(self.bricks, np.uint64)  # the region when the sums were last taken
         self.sums = np.zeros((4, self.tiles), self.sum_type)
         self.reached: Array = np.empty(0, np.intp)
+        self.step = 1
         self.bounds: tuple[Any, Any] = (0, 0)
 
     def flood(self, low: float, high: float) -> Moments:
@@ -34,7 +37,7 @@ class Cpu(Backend):
         self.bounds = stored(low or -0.0), stored(high or 0.0)  # keys tell the two zeros apart
         waiting = self._move(old) if len(self.reached) else _plant(work, self.seed_bricks, self.seed_bits)
         kernels.flood(g, work, self.values, self.bounds, waiting)
-        self.reached = np.flatnonzero(work.seen)
+        self.reached = np.flatnonzero(work.seen != 0)
         self.run(
             partial(kernels.add_up, g, work.region, self.counted, self.values, self.sums), self.divide(self.reached)
         )
@@ -46,10 +49,13 @@ class Cpu(Backend):
 
     def _move(self, old: tuple[Any, Any]) -> int:
         """Apply new bounds, and give the length of the queue. A region that has lost nothing grows from its edge."""
-        cut = kernels.cut_tiles(self.work.extremes, old, self.bounds, self.reached)
-        repack = partial(kernels.repack, self.grid, self.work, self.counted, self.values, self.bounds, self.sums)
-        lost = any(self.run(repack, self.divide(cut)))
-        return int(kernels.reopen(self.grid, self.work, self._start_again() if lost else cut))
+        kept = self.counted, self.sums, self.extremes
+        repack = partial(kernels.repack, self.grid, self.work, kept, self.values, old, self.bounds)
+        self.step = -self.step  # the tiles that were read last are the ones still in the cache
+        cut, lost = zip(
+            *self.run(repack, [part[:: self.step].copy() for part in self.divide(self.reached)]), strict=True
+        )
+        return int(kernels.reopen(self.grid, self.work, self._start_again() if any(lost) else np.concatenate(cut)))
 
     def _start_again(self) -> Array:
         """Flood slabs of layers at the same time, and give the tiles where the region may go on between them."""
@@ -80,17 +86,15 @@ class Cpu(Backend):
         g, (first, stop), whole = self.grid, slab, self.work
         tiles = slice(first * self.layer, stop * self.layer)
         bricks = slice(TILE * tiles.start, TILE * tiles.stop)
-        work = kernels.Flood(
-            *(whole.walls[bricks], whole.region[bricks], whole.seen[tiles], whole.extremes[tiles]),
-            *(whole.queued[bricks], _ring(bricks.stop - bricks.start)),
-        )
+        ring = _ring(bricks.stop - bricks.start)
+        work = kernels.Flood(whole.walls[bricks], whole.region[bricks], whole.seen[tiles], whole.queued[bricks], ring)
         work.region[:] = 0
         own = (self.seed_bricks >= bricks.start) & (self.seed_bricks < bricks.stop)
         starts, bits = self.seed_bricks[own] - bricks.start, self.seed_bits[own]
         if not len(starts):
             fullest = TILE * self.sums[0, tiles].argmax()
             words = self.counted[bricks][fullest : fullest + TILE]
-            along = np.bitwise_count(words).argmax(keepdims=True)
+            along = np.bitwise_count(words).argmax(axis=0, keepdims=True)
             starts, bits = fullest + along, words[along] & -words[along]
         grid = g._replace(depth=g.depth - first * g.slices, layers=stop - first)
         values = self.values[first * g.slices * g.height * g.width :]

@@ -12,11 +12,12 @@ import numpy as np
 from numpy import uint16 as u16
 from numpy import uint64 as u64
 
+from pixmill import jit
 from pixmill.growing.grid import TILE, WIDE, Grid
 from pixmill.growing.hints import prefetch, uncounted
-from pixmill import jit
 from pixmill.raster import Array
 
+FETCHED, READ = 1, 2
 BATCH = 128  # bricks that are flooded together, in vectors
 NARROW = 12  # a front of fewer bricks is followed one brick at a time
 FEW = 64  # changed voxels that are quicker to visit than their whole tile
@@ -41,9 +42,7 @@ class Flood(NamedTuple):
     """The voxels that are out of bounds, in tiles that have been read."""
     region: Array
     seen: Array
-    """Whether each tile has been read."""
-    extremes: Array
-    """The lowest and highest key of each tile that has."""
+    """0, FETCHED or READ, for each tile."""
     queued: Array
     queue: Array
     """A ring of bricks, whose length is a power of two."""
@@ -105,7 +104,7 @@ def _offset(g: Grid, row: int) -> int:
 
 
 @inline
-def _fetch(g: Grid, values: Array, tile: int) -> None:
+def _fetch(g: Grid, values: Array, tile: Any) -> None:
     """Start loading a tile: its rows are too short for the processor to see them coming."""
     origin, _, _, width = _extent(g, tile)
     step = 64 // values.itemsize
@@ -141,12 +140,12 @@ def _four_keys(four: Four) -> Four:
 
 
 @inline
-def _admit(column: Any, value: Any, bounds: Any, bit: int) -> Any:
+def _admit(column: Any, value: Any, bounds: Any, bit: Any) -> Any:
     return u16(column ^ bit) if (value >= bounds[0]) & (value <= bounds[1]) else column
 
 
 @inline
-def _admit_four(column: Any, four: Four, bounds: Any, bit: int) -> Any:
+def _admit_four(column: Any, four: Four, bounds: Any, bit: Any) -> Any:
     column = _admit(_admit(column, four[0], bounds, bit), four[1], bounds, bit << u64(1))
     return _admit(_admit(column, four[2], bounds, bit << u64(2)), four[3], bounds, bit << u64(3))
 
@@ -176,19 +175,20 @@ def _extremes(g: Grid, values: Array, tile: int) -> tuple[Any, Any]:
 
 
 @helper
-def _read(g: Grid, walls: Array, values: Array, bounds: Any, extremes: Array, tiles: Array, count: int) -> None:
-    """Pack tiles for the first time, and note their extremes."""
-    columns = walls.view(u16)
-    for i in range(-2, count):
-        if i + 2 < count:
-            _fetch(g, values, tiles[i + 2])
-        if i >= 0:
-            tile = tiles[i]
-            for along in range(TILE):
-                brick = u64(TILE * tile + along)
-                walls[brick] = ~u64(0)
-            _threshold(g, columns, values, bounds, tile)
-            extremes[tile, 0], extremes[tile, 1] = _extremes(g, values, tile)
+def _read(g: Grid, f: Flood, values: Array, bounds: Any, tile: Any) -> None:
+    """Pack a tile for the first time."""
+    f.seen[tile] = READ
+    for along in range(TILE):
+        f.walls[u64(TILE * tile + along)] = ~u64(0)
+    _threshold(g, f.walls.view(u16), values, bounds, tile)
+
+
+@inline
+def _free(g: Grid, f: Flood, values: Array, bounds: Any, brick: Any) -> Any:
+    """A brick's voxels that are within the bounds."""
+    if f.seen[brick // u64(TILE)] != READ:
+        _read(g, f, values, bounds, np.int64(brick // u64(TILE)))
+    return ~f.walls[brick]
 
 
 # Flooding
@@ -203,7 +203,7 @@ def _neighbour(g: Grid, brick: Any, side: int) -> Any:
 
 
 @inline
-def _across(g: Grid, bits: Any, side: int) -> Any:
+def _across(g: Grid, bits: Any, side: Any) -> Any:
     """The voxels of the neighbour on one side that touch `bits`."""
     y_face, y_span = u64(g.y_face) * EVERY_X, u64(g.rows - 1) & u64(15)
     z_face, z_span = u64(g.z_face) * EVERY_X, u64(16 - g.rows) & u64(15)
@@ -242,12 +242,18 @@ def _gain(g: Grid, f: Flood, brick: Any, bits: Any, side: int) -> tuple[Any, Any
 
 
 @helper
-def _visit_batch(g: Grid, f: Flood, bits: Array, free: Array, head: Any, count: Any, tail: Any) -> Any:
-    """Flood the queue's first bricks, with no branch that depends on a single one of them."""
-    ring = u64(len(f.queue) - 1)
+def _visit_batch(g: Grid, f: Flood, values: Array, bounds: Any, bits: Array, free: Array, head: Any, tail: Any) -> Any:
+    """Flood the queue's first bricks in vectors, and give its new head and tail."""
+    ring, count = u64(len(f.queue) - 1), min(tail - head, u64(BATCH))
     for i in range(count):
-        brick = f.queue[(head + i) & ring]
-        f.queued[brick], bits[i], free[i] = 0, f.region[brick] & ~f.walls[brick], ~f.walls[brick]
+        tile = f.queue[(head + i) & ring] // TILE
+        if not f.seen[tile]:
+            f.seen[tile] = FETCHED
+            _fetch(g, values, tile)
+    for i in range(count):
+        brick = u64(f.queue[(head + i) & ring])
+        free[i] = _free(g, f, values, bounds, brick)
+        f.queued[brick], bits[i] = 0, f.region[brick] & free[i]
     moved = u64(1)
     while moved:
         moved = u64(0)
@@ -262,7 +268,7 @@ def _visit_batch(g: Grid, f: Flood, bits: Array, free: Array, head: Any, count: 
         for side in range(6):
             other, gain = _gain(g, f, brick, own, side)
             tail = _push(f, other, gain, tail)
-    return tail
+    return head + count, tail
 
 
 @inline
@@ -277,11 +283,11 @@ def _line(g: Grid, voxel: Any, side: int) -> Any:
 
 
 @helper
-def _visit_one(g: Grid, f: Flood, brick: Any, tail: Any) -> Any:
+def _visit_one(g: Grid, f: Flood, values: Array, bounds: Any, brick: Any, tail: Any) -> Any:
     """Flood one brick. A straight corridor out of it is run down at once, and the bricks on the way are queued."""
     f.queued[brick], running = 0, True
     while running:
-        free = ~f.walls[brick]
+        free = _free(g, f, values, bounds, brick)
         before, bits = u64(0), f.region[brick] & free
         while bits != before:
             before = bits
@@ -291,36 +297,28 @@ def _visit_one(g: Grid, f: Flood, brick: Any, tail: Any) -> Any:
             other, gain = _gain(g, f, brick, bits, side)
             if gain:
                 tail, door, way = _push(f, other, gain, tail), gain, side
-        running = False
-        if _count(door) == 1:
-            line, brick = _line(g, door, way), _neighbour(g, brick, way)
-            while f.seen[brick >> u64(4)] and not f.walls[brick] & line and line & ~f.region[brick]:
-                tail, running = _push(f, brick, line, tail), True
-                brick = _neighbour(g, brick, way)
-            running = running and f.seen[brick >> u64(4)] and bool(door & ~(f.walls[brick] | f.region[brick]))
-            f.region[brick] |= door if running else u64(0)
+        if _count(door) != 1:
+            break
+        line, step, running = _line(g, door, way), _neighbour(g, brick, way) - brick, False
+        ahead = brick + step
+        while _free(g, f, values, bounds, ahead) & line == line and line & ~f.region[ahead]:
+            tail, running = _push(f, ahead, line, tail), True
+            brick, ahead = ahead, min(ahead + step, u64(len(f.walls) - 1))
+        if door & ~(f.walls[ahead] | f.region[ahead]):
+            tail, brick = _push(f, ahead, door, tail), ahead
     return tail
 
 
 @jit.kernel
 def flood(g: Grid, f: Flood, values: Array, bounds: Any, waiting: int) -> None:
     """Grow the region from the first `waiting` bricks of the queue, reading each tile when it is first reached."""
-    head, tail, ring = u64(0), u64(waiting), u64(len(f.queue) - 1)
-    bits, free, fresh = np.zeros(BATCH, u64), np.zeros(BATCH, u64), np.zeros(BATCH, np.int64)
+    head, tail, bits, free = u64(0), u64(waiting), np.zeros(BATCH, u64), np.zeros(BATCH, u64)
     while head != tail:
-        count, unread = min(tail - head, u64(BATCH)) if tail - head >= NARROW else u64(1), np.int64(0)
-        for i in range(count):
-            tile = u64(f.queue[(head + i) & ring] // TILE)
-            if not f.seen[tile]:
-                f.seen[tile], fresh[unread] = True, tile
-                unread += 1
-        if unread:
-            _read(g, f.walls, values, bounds, f.extremes, fresh, unread)
-        if count > 1:
-            tail = _visit_batch(g, f, bits, free, head, count, tail)
+        if tail - head >= NARROW:
+            head, tail = _visit_batch(g, f, values, bounds, bits, free, head, tail)
         else:
-            tail = _visit_one(g, f, u64(f.queue[head & ring]), tail)
-        head += count
+            tail = _visit_one(g, f, values, bounds, u64(f.queue[head & u64(len(f.queue) - 1)]), tail)
+            head += u64(1)
 
 
 # Sums
@@ -385,71 +383,80 @@ def _add_changes(g: Grid, region: Array, counted: Array, values: Array, sums: Th
 
 
 @inline
-def _changes(region: Array, counted: Array, tile: int) -> int:
-    changes = 0
+def _differences(region: Array, counted: Array, tile: int) -> int:
+    count = 0
     for along in range(TILE):
-        brick = u64(TILE * tile + along)
-        changes += _count(region[brick] ^ counted[brick])
-    return changes
+        count += _count(region[u64(TILE * tile + along)] ^ counted[u64(TILE * tile + along)])
+    return count
+
+
+@helper
+def _settle(
+    g: Grid, region: Array, counted: Array, values: Array, sums: Array, lanes: Array, tile: int, changes: int
+) -> None:
+    """Bring a tile's `sums` (count, total, and the squares' two halves) and `counted` up to date with the region."""
+    if changes <= FEW and not isinstance(lanes[0], float):  # subtracting floats would leave rounding behind
+        fresh = _add_changes(g, region, counted, values, (sums[1, tile], sums[2, tile], sums[3, tile]), tile)
+    else:
+        fresh = _add_tile(g, region.view(u16), values, lanes, tile)
+    count = 0
+    for along in range(TILE):
+        counted[u64(TILE * tile + along)] = bits = region[u64(TILE * tile + along)]
+        count += _count(bits)
+    sums[0, tile], (sums[1, tile], sums[2, tile], sums[3, tile]) = count, fresh
 
 
 @jit.kernel
 def add_up(g: Grid, region: Array, counted: Array, values: Array, sums: Array, tiles: Array) -> None:
-    """Refresh `sums` (count, total, and the squares' two halves, by tile) where the region differs from `counted`."""
-    columns, lanes = region.view(u16), np.empty(2 * WIDE, sums.dtype)
+    """Refresh the sums wherever the region differs from `counted`."""
+    lanes = np.empty(2 * WIDE, sums.dtype)
     for i, tile in enumerate(tiles):
-        changes = _changes(region, counted, tile)
-        if not changes:
-            continue
-        if changes <= FEW and not isinstance(lanes[0], float):  # subtracting floats would leave rounding behind
-            fresh = _add_changes(g, region, counted, values, (sums[1, tile], sums[2, tile], sums[3, tile]), tile)
-        else:
-            if len(tiles) > 16:
-                _fetch(g, values, tiles[min(i + 2, len(tiles) - 1)])
-            fresh = _add_tile(g, columns, values, lanes, tile)
-        count = 0
-        for along in range(TILE):
-            brick = u64(TILE * tile + along)
-            counted[brick] = region[brick]
-            count += _count(region[brick])
-        sums[0, tile], (sums[1, tile], sums[2, tile], sums[3, tile]) = count, fresh
+        changes = _differences(region, counted, tile)
+        if changes > FEW:
+            _fetch(g, values, tiles[min(i + 2, len(tiles) - 1)])
+        if changes:
+            _settle(g, region, counted, values, sums, lanes, tile, changes)
 
 
 # Between floods
 
 
-@jit.kernel
-def cut_tiles(extremes: Array, old: Any, bounds: Any, tiles: Array) -> Array:
-    """The tiles that may hold a value between an old bound and the new one."""
-    low_from, low_to = _key(min(old[0], bounds[0])), _key(max(old[0], bounds[0]))
-    high_from, high_to = _key(min(old[1], bounds[1])), _key(max(old[1], bounds[1]))
-    cut, count = np.empty(len(tiles), tiles.dtype), 0
-    for tile in tiles:
-        least, most = extremes[tile, 0], extremes[tile, 1]
-        cut[count] = tile
-        count += ((low_from != low_to) & (most >= low_from) & (least < low_to)) | (
-            (high_from != high_to) & (most > high_from) & (least <= high_to)
-        )
-    return cut[:count]
+@inline
+def _crosses(least: Any, most: Any, old: Any, bounds: Any) -> Any:
+    """Whether some key from least to most lies between an old bound and the new one."""
+    low = old[0] != bounds[0] and most >= _key(min(old[0], bounds[0])) and least < _key(max(old[0], bounds[0]))
+    return low or (
+        old[1] != bounds[1] and most > _key(min(old[1], bounds[1])) and least <= _key(max(old[1], bounds[1]))
+    )
 
 
 @jit.kernel
-def repack(g: Grid, f: Flood, counted: Array, values: Array, bounds: Any, sums: Array, tiles: Array) -> bool:
-    """Pack tiles for new bounds, and tell whether the region has lost a voxel.
+def repack(g: Grid, f: Flood, kept: Three, values: Array, old: Any, bounds: Any, tiles: Array) -> tuple[Array, bool]:
+    """Pack again the tiles that new bounds may change. Gives those tiles, and whether the region has lost a voxel.
 
-    What it loses comes off the sums straight away, while the tiles are still in the cache.
+    What it loses comes off the sums straight away, while the tile is still in the cache.
     """
-    columns, lost = f.walls.view(u16), u64(0)
-    for start in range(0, len(tiles), 16):
-        for i in range(start, min(start + 16, len(tiles))):
-            _fetch(g, values, tiles[min(i + 2, len(tiles) - 1)])
-            _threshold(g, columns, values, bounds, tiles[i])
-            for along in range(TILE):
-                brick = u64(TILE * tiles[i] + along)
-                lost |= f.region[brick] & f.walls[brick]
-                f.region[brick] &= ~f.walls[brick]
-        add_up(g, f.region, counted, values, sums, tiles[start : start + 16])
-    return bool(lost)
+    (counted, sums, extremes), walls, region = kept, f.walls, f.region
+    cut, columns, lanes = np.empty(len(tiles), np.int64), walls.view(u16), np.empty(2 * WIDE, sums.dtype)
+    count = lost = 0
+    for tile in tiles:
+        cut[count] = tile
+        count += not extremes[tile, 2] or _crosses(extremes[tile, 0], extremes[tile, 1], old, bounds)
+    for i in range(count):
+        tile, changes = cut[i], 0
+        _fetch(g, values, cut[min(i + 2, count - 1)])
+        _threshold(g, columns, values, bounds, tile)
+        if not extremes[tile, 2]:
+            (extremes[tile, 0], extremes[tile, 1]), extremes[tile, 2] = _extremes(g, values, tile), 1
+        for brick in range(
+            u64(TILE * tile), u64(TILE * tile + min(TILE, g.bricks))
+        ):  # a fixed count would not vectorise
+            changes += _count(region[brick] & walls[brick])
+            region[brick] &= ~walls[brick]
+        if changes:
+            _settle(g, region, counted, values, sums, lanes, tile, changes)
+        lost += changes
+    return cut[:count], lost > 0
 
 
 @jit.kernel

@@ -91,9 +91,9 @@ class OpenCl(Backend):
         )
 
     def flood(self, low: float, high: float) -> Moments:
-        bound, seeds = self.sum_type.type, len(self.seed_bricks)
+        bounds, seeds = np.array([low, high], self.sum_type), len(self.seed_bricks)
         shared = cl.LocalMemory(4 * self.group * self.sums.itemsize)
-        self._launch("threshold", 4 * self.bricks, self.volume, bound(low), bound(high), self.bits)
+        self._launch("threshold", 4 * self.bricks, self.volume, *bounds, self.bits)
         self._launch("separate", self.bricks, self.bits, self.parents)
         self._launch("join", max(self.bricks, seeds), self.bits, self.parents, np.uint32(seeds), self.seeds)
         self._launch("gather", self.bricks, self.bits, self.parents)

@@ -41,7 +41,7 @@ def _add(values: Array) -> Array:
 
 def first_statistics(volume: Array, seeds: Array, radius: int) -> tuple[float, float]:
     """The mean and variance of the boxes around the seeds, which repeat the edge voxels past the border."""
-    steps = np.ix_([0], *[np.arange(-radius, radius + 1)] * volume.ndim)[1:]
+    steps = np.ix_(*[np.arange(-radius, radius + 1)] * volume.ndim)
     centres = seeds.T.reshape(volume.ndim, -1, *[1] * volume.ndim)
     where = tuple(np.clip(c + step, 0, side - 1) for c, step, side in zip(centres, steps, volume.shape, strict=True))
     boxes = volume[where].reshape(len(seeds), -1).astype(np.float64)

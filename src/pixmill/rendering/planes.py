@@ -57,7 +57,7 @@ def axis_vectors(scan: Raster) -> Array:
             [scan.path] if scan.path else [],
         )
     direction = np.reshape(scan.direction, (3, 3)) if scan.direction else np.eye(3)
-    return direction[:, ::-1] * np.array(scan.spacing or (1.0, 1.0, 1.0))
+    return np.asarray(direction[:, ::-1] * np.array(scan.spacing or (1.0, 1.0, 1.0)))
 
 
 def patient_axes(scan: Raster) -> list[tuple[int, int]]:

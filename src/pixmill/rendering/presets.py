@@ -20,15 +20,18 @@ class Preset:
     stops: tuple[Stop, ...]
     projection: tuple[float, float]
     """The window of a maximum-intensity projection, whose values are higher than a slice's."""
+    fade: float = 1
+    """How many times thinner tissue is drawn around a mask, which it would otherwise hide."""
 
     def grey(self, values: Array) -> Array:
         """Values as uint8 grey levels. NaN is black."""
         low, high = self.window
-        return (np.nan_to_num((values.astype(np.float64) - low) / (high - low)).clip(0, 1) * 255).round().astype("u1")
+        shares = np.nan_to_num((values.astype(np.float64) - low) / (high - low)).clip(0, 1)
+        return np.asarray((shares * 255).round(), np.uint8)
 
 
 _AIR, _FLESH, _BLOOD, _BONE = (0.45, 0.7, 0.95), (0.8, 0.5, 0.4), (0.75, 0.2, 0.15), (1.0, 0.96, 0.86)
-_SKELETON: tuple[Stop, ...] = ((160, _FLESH, 0), (240, (0.92, 0.8, 0.66), 0.45), (500, _BONE, 0.95))
+_SKELETON: tuple[Stop, ...] = ((230, _FLESH, 0), (330, (0.92, 0.8, 0.66), 0.5), (600, _BONE, 0.95))
 _LUNG: tuple[Stop, ...] = (
     *((-930, _AIR, 0), (-860, _AIR, 0.006), (-700, _AIR, 0.02), (-550, (0.9, 0.95, 1.0), 0.12), (-400, _BONE, 0)),
     *((200, _BONE, 0), (600, _BONE, 0.12)),
@@ -42,7 +45,7 @@ _SOFT: tuple[Stop, ...] = (
 PRESETS = {
     "lung": Preset("lung", (-1350, 150), _LUNG, (-400, 1500)),
     "bone": Preset("bone", (-500, 1300), _SKELETON, (100, 1800)),
-    "soft-tissue": Preset("soft-tissue", (-160, 240), _SOFT, (-50, 1100)),
+    "soft-tissue": Preset("soft-tissue", (-160, 240), _SOFT, (-50, 1100), fade=10),
 }
 
 
@@ -61,4 +64,4 @@ def choose_preset(scan: Raster, name: str = "auto") -> Preset:
     if high <= low:
         high = max(float(sample.max()), low + 1)
     stops = ((low + 0.2 * (high - low), (0.3, 0.3, 0.3), 0.0), (high, (1.0, 1.0, 1.0), 0.15))
-    return Preset("auto", (low, high), stops, (low, high + 0.25 * (high - low)))
+    return Preset("auto", (low, high), stops, (low, high + 0.25 * (high - low)), fade=20)

@@ -60,10 +60,12 @@ class Scene:
         colours.RemoveAllPoints()
         opacities.RemoveAllPoints()
         low, high = preset.projection
-        ramp = ((low, (1.0, 1.0, 1.0), 0.0), (high, (1.0, 1.0, 1.0), 1.0))
+        masked = self._surface is not None
+        ramp = ((low, (1.0, 1.0, 1.0), 0.0), (high, (1.0, 1.0, 1.0), 0.7 if masked else 1.0))
         for value, colour, opacity in ramp if mip else preset.stops:
             colours.AddRGBPoint(value, *colour)
             opacities.AddPoint(value, opacity)
+        look.SetScalarOpacityUnitDistance(preset.fade if masked else 1)
         look.SetShade(not mip)
         mapper = self._volume.GetMapper()
         mapper.SetBlendMode(mapper.MAXIMUM_INTENSITY_BLEND if mip else mapper.COMPOSITE_BLEND)
@@ -82,14 +84,17 @@ class Scene:
                 surface, color=MASK_COLOUR, smooth_shading=True, ambient=0.15, specular=0.2, reset_camera=False
             )
             self._surface.user_matrix = self._rotation
+        self.set_preset(self._preset, self._mip)
 
     def set_camera(self, azimuth: float = 0, elevation: float = 0, zoom: float = 1) -> None:
         """Look from the front, turned by degrees toward the patient's left and toward the head."""
+        self._view = azimuth, elevation, zoom
         turn, lift = math.radians(azimuth), math.radians(elevation)
         level, head = np.array([math.sin(turn), -math.cos(turn), 0]), np.array([0, 0, 1])
         bounds = np.reshape(self._volume.GetBounds(), (3, 2))
-        centre, reach = bounds.mean(axis=1), 0.46 * np.ptp(bounds, axis=1).max()
-        distance = reach / math.tan(math.radians(VIEW_ANGLE / 2))
+        centre, (*flat, tall), (width, height) = bounds.mean(axis=1), np.ptp(bounds, axis=1), self.plotter.window_size
+        reach = 0.5 * max(1.1 * tall, max(flat) * height / width)
+        distance = reach / math.tan(math.radians(VIEW_ANGLE / 2)) + max(flat) / 2  # the near side is in view too
         position = centre + distance * (math.cos(lift) * level + math.sin(lift) * head)
         self.plotter.camera_position = [position, centre, math.cos(lift) * head - math.sin(lift) * level]
         self.plotter.camera.view_angle = VIEW_ANGLE / zoom
@@ -99,6 +104,7 @@ class Scene:
         """The picture as uint8 (H, W, 3). `size` is a new (width, height)."""
         if size is not None:
             self.plotter.window_size = list(size)
+            self.set_camera(*self._view)
         self.plotter.render()
         return np.asarray(self.plotter.screenshot(return_img=True))
 
