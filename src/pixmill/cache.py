@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 import xxhash
@@ -26,7 +26,7 @@ Stamp = tuple[int, ...]
 
 _PREFIX = "pixmill-"
 _ALIGN, _SUM = 64, 8
-_MAP_FROM = 1 << 18  # smaller entries are read, which is quicker and holds no file open
+_MAP_FROM = 1 << 21  # smaller entries are read, which is quicker and holds no file open
 _CLOCK_TICK = 0.02
 
 
@@ -55,6 +55,10 @@ def _gigabytes(variable: str, default: int) -> int:
     return int(float(os.environ[variable]) * 1e9) if variable in os.environ else default
 
 
+def memory_budget() -> int:
+    return _gigabytes("PIXMILL_MEMORY_GB", system.memory() // 3)
+
+
 class Memory(Generic[T]):
     """Keeps what fits and never evicts: under shuffling, that hits as often as any policy can.
 
@@ -63,10 +67,10 @@ class Memory(Generic[T]):
 
     shares = 1
     """How many processes, such as a DataLoader's workers, split that budget."""
-    _all: "weakref.WeakSet[Memory[Any]]" = weakref.WeakSet()
+    _all: ClassVar["weakref.WeakSet[Memory[Any]]"] = weakref.WeakSet()
 
     def __init__(self) -> None:
-        self._budget = _gigabytes("PIXMILL_MEMORY_GB", system.memory() // 3)
+        self._budget = memory_budget()
         self._sizes: dict[int, int] = {}
         self.values: dict[int, T] = {}
         self.used = 0
@@ -109,12 +113,12 @@ class Disk:
         self._verified: dict[str, tuple[int, ...]] = {}
         self._allowance, self._writing = 0, True
 
-    def get(self, name: str, version: object) -> tuple[dict[str, Any], dict[str, Array]] | None:
+    def get(self, name: str, version: object, may_map: bool) -> tuple[dict[str, Any], dict[str, Array]] | None:
         """The entry's facts and arrays, unless it is absent, damaged or of another version of its source."""
         try:
             with open(self._folder / _digest(name), "rb") as file:
                 status = os.fstat(file.fileno())
-                small = status.st_size < _MAP_FROM
+                small = status.st_size < _MAP_FROM or not may_map
                 content = file.read() if small else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         except OSError:
             return None

@@ -166,7 +166,8 @@ class _PixelSlots(_UnevenSlots):
         """The flat indices of an item's samples and their classes, in small types: a scene can have millions."""
         total, step = math.prod(item.size), 1 << 22
         labels = np.broadcast_to(np.int8(-1), total) if item.mask is None else item.mask.reshape(-1)
-        parts, lost = [], 0
+        parts: list[Array] = []
+        lost = 0
         for at in range(0, total, step):
             flat = at + np.flatnonzero(self._unlabelled | (labels[at : at + step] != self.data.ignore_index))
             parts.append(flat[item.has_data(flat)].astype(np.uint32 if total <= 1 << 32 else np.int64))
@@ -248,7 +249,7 @@ class _GridSlots(_UnevenSlots):
 
         def geometry(index: int) -> tuple[float, ...]:
             image = self.data.catalog.images[int(self.data.rows[index])]
-            if isinstance(image, str) and self.data.catalog.options.exif and (shape := formats.photo_shape(image)):
+            if isinstance(image, str) and (shape := formats.photo_shape(image, self.data.catalog.options.exif)):
                 return three(shape[:2]) + three(None)
             item = store.get(index)
             return three(item.size) + three(item.mm)

@@ -1,5 +1,6 @@
 """Hands out a dataset's items, from a cache where it has them and from their files where not."""
 
+import math
 import os
 import time
 from collections import deque
@@ -17,13 +18,13 @@ from pixmill.errors import DataError, log
 from pixmill.items import Item, blanked, corner_pixel, with_channels
 from pixmill.raster import Array, Raster
 from pixmill.render import SOURCE, renderable
-from pixmill.system import cores, lock_for, parallel_map
+from pixmill.system import cores, lock_for, parallel_map, readers
 
 T = TypeVar("T")
 CacheChoice = bool | str | os.PathLike[str] | None
 
-READERS = 64
-"""Reads in flight on slow storage: enough to hide 20 ms each at 3,000 files a second."""
+_SLOW_READS = 4  # in a row, before storage counts as slow
+_SLOW_STAT = 3e-4
 _LOADED_WHOLE = 1 << 28  # a larger mapped raster stays on disk
 _ITEM_OVERHEAD = 1500
 _SMALL_ENTRY = 1 << 17
@@ -61,7 +62,11 @@ class Store:
     @property
     def slow(self) -> bool:
         """Whether reading waits on storage, as on a network mount, rather than on the processor."""
-        return self._waits >= 4
+        return self._waits >= _SLOW_READS
+
+    def doubt_slowness(self) -> None:
+        """Have the next read confirm it: a busy moment can pass for slow storage."""
+        self._waits = min(self._waits, _SLOW_READS - 1)
 
     def _held(self, index: int) -> Item | None:
         item = self._memory.values.get(index) if self._memory else None
@@ -79,11 +84,20 @@ class Store:
                 records["image"] += (self.data.rows[indices] - self.data.rows[0]) * images.strides[0]
                 return records, []
         items = []
-        for item in (partial(parallel_map, threads=READERS) if self.slow else map)(self._held, indices.tolist()):
+        for item in self._all_held(indices.tolist()):
             if item is None or item.cut:
                 return None
             items.append(item)
         return np.frombuffer(b"".join([item.record for item in items]), SOURCE), items
+
+    def _all_held(self, indices: list[int]) -> Iterator[Item | None]:
+        """Each costs a look at its files' times, which is worth threads only on a network mount."""
+        quickest = math.inf
+        for index in indices[:4]:
+            start, item = time.perf_counter(), self._held(index)
+            quickest = min(quickest, time.perf_counter() - start)
+            yield item
+        yield from (partial(parallel_map, threads=readers()) if quickest > _SLOW_STAT else map)(self._held, indices[4:])
 
     def get(self, index: int) -> Item:
         if item := self._held(index):
@@ -154,7 +168,8 @@ class Store:
         return self._reduce(*size) if self._reduce else 1
 
     def _from_disk(self, disk: cache.Disk, name: str, stamp: cache.Stamp) -> Item | None:
-        if (entry := disk.get(name, stamp)) is None:
+        # Reading far ahead must not hold a file open for each item.
+        if (entry := disk.get(name, stamp, may_map=not self.slow)) is None:
             return None
         facts, arrays = entry
         facts |= {"size": tuple(facts["size"]), "mm": facts["mm"] and tuple(facts["mm"])}
@@ -166,7 +181,7 @@ class Store:
         data, row = self.data, int(self.data.rows[index])
         raster = data.catalog.raster(row, self._reduce)
         size, name = raster.full_size or raster.size, data.catalog.name(row)
-        mask = np.require(data.mask(index, raster), requirements="CAE") if data.has_masks else None
+        mask = np.ascontiguousarray(data.mask(index, raster)) if data.has_masks else None
         is_bytes = corner_pixel(data, raster).dtype == np.uint8
         item = Item(size, raster.spacing, is_bytes, round(max(size) / max(raster.size)), None, mask)
         if self._windowed and raster.mapped and not self._loads_whole(raster):

@@ -63,6 +63,12 @@ def lock_for(key: Hashable) -> threading.Lock:
     return _locks.get(key) or _locks.setdefault(key, threading.Lock())
 
 
+def readers() -> int:
+    """Reads to keep in flight on slow storage: enough to hide 20 ms at 3,000 files a second, if so many may be open."""
+    allowed = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else -1
+    return 64 if allowed < 0 else max(1, min(64, allowed // 8))
+
+
 def parallel_map(function: Callable[[A], B], values: Iterable[A], threads: int | None = None) -> Iterator[B]:
     """`map` on all cores, in order, holding only a few results at a time."""
     threads = threads or cores()

@@ -99,7 +99,7 @@ class RandomResizedCrop(_Sized):
         deep = np.cbrt(share) if windows.ndim == 3 else np.ones_like(share)
         area = share / deep * (height * width)
         tries = np.stack([deep * depth, np.sqrt(area / aspect), np.sqrt(area * aspect)], axis=2).round()
-        fits = ((tries > 0) & (tries <= whole[:, None])).all(axis=2)
+        fits: Array = np.all((tries > 0) & (tries <= whole[:, None]), axis=2)
         box, found = tries[np.arange(len(whole)), fits.argmax(axis=1)], fits.any(axis=1)
         corner = np.floor(u[:, 20:] * (whole - box + 1))
         if not found.all():

@@ -156,6 +156,9 @@ class Loader:
         """Lightning calls `loader.sampler.set_epoch`."""
         return self
 
+    batch_sampler = None
+    """Lightning reads this wherever there is a `sampler`."""
+
     def _schedule(self) -> Schedule:
         rank, ranks = current_rank() if self._shard else (0, 1)
         return Schedule(0, self.epoch_length, self.batch_size, rank, ranks, self._settings.shuffle, self.drop_last)
@@ -237,7 +240,7 @@ class Loader:
 def _batches(
     pipeline: Pipeline, sender: delivery.Delivery, whole: Schedule, cursor: _Cursor, threads: int
 ) -> Iterator[tuple[Any, ...]]:
-    """One pass. It does not refer to its loader, so dropping both stops the threads without waiting for the collector."""
+    """One pass. It does not refer to its loader, so dropping both stops the threads at once."""
     if cursor.position and not cursor.loaded and whole.training:
         cursor.restarts += 1
         if cursor.restarts == 3:

@@ -16,7 +16,7 @@ from pixmill.raster import Array
 class Info(NamedTuple):
     """Where the samples of a batch come from."""
 
-    index: Any  # type: ignore[assignment]
+    index: Any
     """(B,): each sample's item in the dataset."""
     window: Any
     """(B, n, n + 1): source position = window @ (output position, 1), in array order, with centres at i + 0.5."""

@@ -96,7 +96,7 @@ class CudaDelivery(DeviceDelivery):
         """PyTorch recycles pinned memory itself."""
         with self._torch.cuda.device(self._device):
             kind = getattr(self._torch, np.dtype(kind).name)
-            return self._torch.empty(shape, dtype=kind, pin_memory=True).numpy()
+            return np.asarray(self._torch.empty(shape, dtype=kind, pin_memory=True))
 
     def send(self, x: Array, y: Array) -> tuple[Any, Any]:
         with self._torch.cuda.stream(self._stream):

@@ -109,7 +109,7 @@ class Pipeline:
         for turn in np.unique(rounds).tolist() if self.settings.shuffle else ():
             rows = rounds == turn
             slots[rows] = shuffled(slots[rows], self.slots.count, key_of(int(epoch_key), "order", turn))
-        return slots
+        return np.asarray(slots)
 
     def plan(self, slots: Array, draws: Draws, sources: Array, items: Sequence[Item], which: Array) -> Plan:
         """Windows and random settings for some slots, which lie on the items `which` points to."""

@@ -136,4 +136,5 @@ def _sums(values: Array, intensity: Intensity, is_bytes: bool, with_top: bool) -
         sums[2] += np.einsum("cn,cn->c", chunk, chunk)
         if with_top:
             sums[3] = np.maximum(sums[3], chunk.max(axis=1))
-    return sums / np.array([[1], [span], [span**2], [span]])
+    sums /= [[1], [span], [span**2], [span]]
+    return sums

@@ -20,7 +20,7 @@ from pixmill.loader.block import Block
 from pixmill.loader.delivery import Delivery
 from pixmill.loader.pipeline import Pipeline
 from pixmill.loader.schedule import Schedule
-from pixmill.store import READERS
+from pixmill.system import readers
 
 _TASK_BYTES = 8 << 20
 """Larger batches are shared between threads."""
@@ -35,7 +35,7 @@ class _Workers:
 
     def __init__(self, count: int) -> None:
         self.tasks: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
-        self.readers = ThreadPoolExecutor(READERS, "pixmill-read")  # it starts threads only when it is used
+        self.readers = ThreadPoolExecutor(readers(), "pixmill-read")  # it starts threads only when it is used
         self._stopped, self._process = False, os.getpid()
         self._threads = [threading.Thread(target=self._work, name="pixmill", daemon=True) for _ in range(count)]
 
@@ -69,9 +69,9 @@ class _Workers:
 class _ReadAhead:
     """On slow storage, starts the reads of all scheduled batches at once."""
 
-    def __init__(self, pipeline: Pipeline, readers: ThreadPoolExecutor) -> None:
+    def __init__(self, pipeline: Pipeline, pool: ThreadPoolExecutor) -> None:
         self.pending: deque[Batch] = deque()
-        self._store, self._readers, self._lock = pipeline.store, readers, threading.Lock()
+        self._store, self._readers, self._lock = pipeline.store, pool, threading.Lock()
 
     def __call__(self) -> None:
         with self._lock:
@@ -97,6 +97,7 @@ class Pass:
         self._group = max(1, min(_GROUP_BYTES // cost, 16, len(schedule) // (2 * threads)))
         self._batches = self._lay_out(pipeline, delivery, schedule, epoch_key, self._workers, self._ahead)
         delivery.spares = self._depth + 2
+        pipeline.store.doubt_slowness()
         self._workers.start()
 
     @property
@@ -108,7 +109,7 @@ class Pass:
         """Batches in flight: a task for each thread and one to spare, or enough to keep slow storage busy."""
         depth = max(2, math.ceil((self._threads + 1) / self._parts)) * self._group
         if self._pipeline.store.slow:
-            samples = min(2 * READERS, _READ_AHEAD_BYTES // self._pipeline.sample_bytes)
+            samples = min(2 * readers(), _READ_AHEAD_BYTES // self._pipeline.sample_bytes)
             return max(depth, samples // self._size + 1)
         return depth
 

@@ -189,7 +189,7 @@ def draw(
 ) -> int:
     """Render `rows` to the (address, writing loop) pairs `images` and `masks`. Answers with `job.status`.
 
-    `tones` has a row for other values, one for 8-bit values and one that changes nothing: gains, biases, floor, ceiling.
+    A row of `tones` is gains, biases, floor and ceiling: for wide types, for 8-bit values, and to change nothing.
     """
     style, jobs = styles[0], np.zeros(2, JOB)
     job, channels, pixels = jobs[0], style.channels, size[0] * size[1] * size[2]

@@ -1,14 +1,19 @@
 """What numba lacks for the inner loops: raw pointers, calls by address and short float32 vectors."""
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic as _intrinsic
+from numba.extending import models, overload, register_model
 
 Pointer = Any
 """Indexing a pointer checks nothing and has no negative wrap-around, which lets loops vectorise."""
+
+intrinsic: Callable[[Callable[..., Any]], Any] = _intrinsic
+with_literals: Callable[[Callable[..., Any]], Any] = _intrinsic(prefer_literal=True)
 
 _FLOAT = ir.FloatType()
 _INT = ir.IntType(32)
@@ -87,7 +92,7 @@ def _spread(builder: Any, value: Any, lanes: int) -> Any:
     return _shuffle(builder, one, one, [0] * lanes)
 
 
-@intrinsic(prefer_literal=True)
+@with_literals
 def spread(typing: Any, value: Any, lanes: Any) -> Any:
     """A vector with `value` in each lane."""
     count = lanes.literal_value
@@ -95,7 +100,7 @@ def spread(typing: Any, value: Any, lanes: Any) -> Any:
     return signature, lambda context, builder, signature, values: _spread(builder, values[0], count)
 
 
-@intrinsic(prefer_literal=True)
+@with_literals
 def load(typing: Any, base: Any, index: Any, lanes: Any) -> Any:
     """`base[index : index + lanes]` as float32."""
     count, element = lanes.literal_value, base.dtype
