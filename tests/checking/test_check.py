@@ -127,6 +127,13 @@ def test_splits_that_overlap_by_design_are_no_leak():
     assert found(check(train=[0, 1, 2, 3], val=[2, 3])) == [("error", "split-overlap", ["item 2", "item 3"])]
 
 
+@pytest.mark.parametrize("names", [("val", "eval"), ("test", "latest"), ("train", "eval"), ("Training", "Testing")])
+def test_splits_whose_names_only_look_alike_must_stay_apart(names):
+    data = pm.Dataset.from_arrays(cubes(1) * 2, [0, 0])
+    report = pm.check(data.with_splits({name: data.subset([i]) for i, name in enumerate(names)}))
+    assert codes(report) == ["duplicate-across-splits"]
+
+
 def test_overlapping_patches_between_the_parts_of_a_scene():
     labels = np.kron([[1, 2, 1], [2, 1, 2]], np.ones((20, 20), np.uint8))
     data = pm.Dataset.from_arrays([np.random.default_rng(0).random((40, 60, 6))], [labels])
@@ -180,6 +187,23 @@ def test_a_spoiled_mask_is_named_and_the_others_are_not(tmp_path, ids, fault):
 def test_masks_from_which_no_table_can_be_made_do_not_hide_other_faults(tmp_path):
     (pairs(tmp_path, (0, 128, 255)) / "images/2.png").write_bytes(b"")
     assert codes(pm.check(tmp_path)) == ["empty", "grey-levels"]
+
+
+def test_one_colour_mask_does_not_hide_the_faults_of_the_others(tmp_path):
+    save(picture(1), pairs(tmp_path) / "masks/1.png")
+    save(mask(0, ids=[0]), tmp_path / "masks/2.png")
+    save(mask(0, ids=(0, 1, 9)), tmp_path / "masks/3.png")
+    assert found(pm.check(tmp_path), tmp_path) == [
+        ("error", "colour-mask", ["masks/1.png"]),
+        ("warning", "empty-mask", ["masks/2.png"]),
+        ("warning", "stray-label", ["masks/3.png"]),
+    ]
+
+
+def test_masks_that_are_all_empty(tmp_path):
+    report = pm.check(pairs(tmp_path, ids=[0], count=2))
+    assert found(report, tmp_path) == [("warning", "empty-mask", ["masks/0.png", "masks/1.png"])]
+    assert codes(pm.check(pm.Dataset.from_arrays(cubes(1), [np.zeros((12, 10), int)]))) == ["empty-mask"]
 
 
 def test_exif_rotation_beside_a_mask(tmp_path):

@@ -24,3 +24,11 @@ def test_validation_is_carved_and_the_official_test_is_kept(cli, tmp_path):
     parts = pm.open(tmp_path / "splits.json").splits
     assert {name: len(part) for name, part in parts.items()} == {"train": 17, "val": 3, "test": 4}
     assert all("test" in sample.path.parts for sample in parts["test"])
+
+
+def test_a_held_out_split_is_halved_into_val_and_test(cli, tmp_path):
+    write_classes(tmp_path / "data/train", 4)
+    write_classes(tmp_path / "data/val", 8)
+    cli("split", "data", "--only", "val", "--out", "splits.json", cwd=tmp_path)
+    parts = pm.open(tmp_path / "splits.json").splits
+    assert {name: len(part) for name, part in parts.items()} == {"train": 4, "val": 4, "test": 4}

@@ -121,3 +121,9 @@ def test_pooling_official_splits_is_announced(caplog):
 def test_bad_arguments_are_named(options, words):
     with pytest.raises(ValueError, match=words):
         pm.split(pm.Dataset.from_arrays(noise(4), [0, 1, 0, 1]), **{"shares": HALVES} | options)
+
+
+@pytest.mark.parametrize("name", ["Train", "training", "train_set"])
+def test_the_training_part_is_known_by_any_usual_name(name):
+    parts = pm.split(pm.Dataset.from_arrays(noise(11), [0] * 10 + [1]), {"testing": 0.8, name: 0.2})
+    assert 1 in parts[name].ids and list(parts.report().leakage) == ["testing"]

@@ -42,3 +42,10 @@ def test_datasets_that_were_opened_apart_are_compared(tmp_path):
     a, b = pm.open(write_classes(tmp_path / "a", 4)), pm.open(write_classes(tmp_path / "b", 10))
     assert pm.leakage(a, b) == Leakage(10, 0.4, 0, 0.4, None, None)
     assert pm.leakage(a, pm.open(tmp_path / "a")).pixels == 1
+
+
+def test_two_tables_may_spell_a_group_differently():
+    pictures = noise(6)
+    a = pm.Dataset.from_arrays(pictures[:2], [0, 1], groups=["P1", "007"])
+    b = pm.Dataset.from_arrays(pictures[2:], [0, 1, 0, 1], groups=["p1", "7.0", "P2", "70"])
+    assert pm.leakage(a, b).groups == 0.5

@@ -5,8 +5,9 @@ from itertools import combinations
 import numpy as np
 
 from pixmill.dataset import Dataset
+from pixmill.layouts.names import split_in
 
-_ROLES = ("train", "val", "test")
+_ROLES = {"train", "val", "eval", "test"}
 
 
 class Sides:
@@ -20,7 +21,7 @@ class Sides:
             return False
         # A list with a name of its own, such as "tiny", that lies wholly inside another split is a sample of it.
         nested = (self.members[a] <= self.members[b]).all() or (self.members[b] <= self.members[a]).all()
-        return not (nested and data.splits[a].regions is None and (_roles(a) | _roles(b)) - set(_ROLES))
+        return not (nested and data.splits[a].regions is None and (_roles(a) | _roles(b)) - _ROLES)
 
     def of(self, index: int) -> list[str]:
         return [name for name, members in self.members.items() if members[index]]
@@ -38,5 +39,5 @@ class Sides:
 
 def _roles(name: str) -> set[str]:
     """What a split is for. `trainval` and `train_extra` overlap `train` by design, and `all` overlaps everything."""
-    name = name.casefold()
-    return set(_ROLES) if name == "all" else {role for role in _ROLES if role in name} or {name}
+    role = known.partition("_")[0] if (known := split_in(name)) else name.casefold()
+    return {"all": _ROLES, "trainval": {"train", "val"}}.get(role, {role})

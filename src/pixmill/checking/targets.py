@@ -42,8 +42,8 @@ class Targets:
         try:
             return self.data.labels
         except DataError as error:
-            labels = self._table_of_sound_masks() if error.code == "grey-levels" else None
-            if labels is None:
+            labels = self._table_of_sound_masks()
+            if labels is None or error.code != "grey-levels":  # that one would blame the sound masks too
                 self.findings.append(Finding.from_error(error))
             return labels
 
@@ -54,7 +54,8 @@ class Targets:
         spoiled = {index for code in _MASK_FAULTS for index in self.scan.notes.flags.get(code, ())}
         sound = plain if 2 * len(plain) > len(read) else [index for index in read if index not in spoiled]
         catalog, rows = self.data.catalog, self.data.rows[sound].tolist()
-        if catalog.masks is None or len({value for index in sound for value in read[index]}) < 2:
+        ids = {value for index in sound for value in read[index]}
+        if catalog.masks is None or len(ids) < 2 or 2 * len(read) <= len(self.data):
             return None
         with suppress(DataError):
             images, masks = [catalog.images[row] for row in rows], [catalog.masks[row] for row in rows]
@@ -81,7 +82,7 @@ class Targets:
             stored = facts.ids.tolist()
             if not all(value in labels.table for value in stored):
                 self._unknown(labels, facts.ids, index)
-            elif all(labels.table[value] < 0 or (value == 0 and len(self.names) > 1) for value in stored):
+            elif all(value == 0 or labels.table[value] < 0 for value in stored):
                 empty.append(index)
             _add(self.total, labels, facts.ids, facts.counts)
             for name in self.sides.of(index):

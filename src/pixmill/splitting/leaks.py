@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from pixmill.catalog import Catalog
+from pixmill.columns import group_column
 from pixmill.dataset import Dataset
+from pixmill.duplicates import Progress
 from pixmill.raster import Array
 from pixmill.splitting import ground, ties
 
@@ -30,7 +32,7 @@ class Leakage:
     """For scenes, those in a field that the first part has pixels of too. They do not count towards `fraction`."""
 
 
-def leakage(a: Dataset, b: Dataset, patch: int | None = None, progress: ties.Progress = None) -> Leakage:
+def leakage(a: Dataset, b: Dataset, patch: int | None = None, progress: Progress = None) -> Leakage:
     """How many of `b`'s samples `a` gives away. `patch` is the side of a scene's samples: the split's own, or 11."""
     ground.check_patch(patch)
     patch = patch or b.patch or ground.PATCH
@@ -39,7 +41,9 @@ def leakage(a: Dataset, b: Dataset, patch: int | None = None, progress: ties.Pro
     copied = _shared(ties.picture_ids(both, progress), len(a)) & ~same
     groups = [groups for groups in (a.groups, b.groups) if groups is not None]
     known = len(groups) == 2
-    grouped = _shared(ties.group_ids(np.concatenate(groups)), len(a)) if known else np.zeros(len(b), bool)
+    grouped = np.zeros(len(b), bool)
+    if known:  # two tables may spell one patient differently
+        grouped = _shared(ties.group_ids(group_column(np.concatenate(groups).tolist())), len(a))
     sizes, overlaps, in_fields = np.ones(len(b)), same, None
     if len(b) and a.has_masks and is_scene(b):
         twins = (np.flatnonzero(both.rows[: len(a)] == row) for row in both.rows[len(a) :])

@@ -8,16 +8,15 @@ from numbers import Integral, Real
 import numpy as np
 
 from pixmill.dataset import Dataset
+from pixmill.duplicates import Progress
 from pixmill.errors import log
 from pixmill.layouts import saved
 from pixmill.raster import Array
 from pixmill.splitting import ground, ties
 from pixmill.splitting.drawing import draw
-from pixmill.splitting.leaks import leakage
-from pixmill.splitting.report import FoldsReport, Report, describe
+from pixmill.splitting.report import FoldsReport, Report, describe, trainer
 from pixmill.splitting.scenes import Canvas, SplitMap
 from pixmill.splitting.stratify import stratify
-from pixmill.splitting.ties import Progress
 
 METHODS = ("auto", "items", "space", "fields", "random")
 FEW_SCENES = 10
@@ -89,7 +88,7 @@ def split(
     if not any(isinstance(share, Real) for share in shares.values()):
         return _from_maps(data, shares, patch)  # type: ignore[arg-type]
     wanted = _fractions(shares)
-    train = list(shares).index("train") if "train" in shares else int(wanted.argmax())
+    train = list(shares).index(trainer(dict(zip(shares, wanted, strict=True))))
     if _in_space(data, len(shares), method, progress):
         canvas, method = Canvas(data, patch), _spatial_method(data, method)
         owner = canvas.assign(wanted, train, seed, method)
@@ -198,11 +197,11 @@ def _from_maps(data: Dataset, maps: Mapping[str, SplitMap], patch: int | None) -
         raise ValueError("Give each part a share, or a map. With maps, one part may be None and take the rest.")
     canvas = Canvas(data, patch)
     parts = Split(data, canvas.mapped(maps), patch)
-    first, *others = sorted(parts, key=lambda name: name != "train")
-    for name in others:
-        if fraction := leakage(parts[first], parts[name], canvas.patch).fraction:
-            side = canvas.patch
-            log.warning(f"This split is leaky: {fraction:.1%} of {name}'s {side} x {side} patches overlap {first}'s.")
+    report, patches = parts.report(), f"{canvas.patch} x {canvas.patch} patches"
+    for name, leak in report.leakage.items():
+        if leak.fraction:
+            first = trainer(report.sizes)
+            log.warning(f"This split is leaky: {leak.fraction:.1%} of {name}'s {patches} overlap {first}'s.")
     return parts
 
 

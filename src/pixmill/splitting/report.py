@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pixmill.dataset import Dataset
+from pixmill.layouts.names import split_in
 from pixmill.raster import Array
 from pixmill.splitting import ground
 from pixmill.splitting.anneal import FEW
@@ -84,6 +85,11 @@ class FoldsReport(list[Report]):
         return "\n\n".join(f"Fold {number}\n{report}" for number, report in enumerate(self))
 
 
+def trainer(sizes: Mapping[str, float]) -> str:
+    """The part that trains: the one whose name says so, as "train" and "Training set" do, or else the largest."""
+    return max(sizes, key=lambda name: (name == "train", (split_in(name) or "").startswith("train"), sizes[name]))
+
+
 def describe(parts: Mapping[str, Dataset], whole: Dataset | None = None, patch: int | None = None) -> Report:
     """Report on any parts of one dataset. `whole` is what they were split from, where that is not all of its items."""
     first = next(iter(parts.values()))
@@ -94,7 +100,7 @@ def describe(parts: Mapping[str, Dataset], whole: Dataset | None = None, patch: 
     sizes = {name: int(counts[name].sum()) if spatial else len(part) for name, part in parts.items()}
     totals = _counts(whole, spatial)
     kept, total = sum(sizes.values()), int(totals.sum()) if spatial else len(whole)
-    train = "train" if "train" in parts else max(sizes, key=sizes.__getitem__)
+    train = trainer(sizes)
     patch = (patch or first.patch or ground.PATCH) if spatial else None
     leaks = {name: leakage(parts[train], part, patch) for name, part in parts.items() if name != train}
     names = np.array(whole.classes, object)

@@ -1,17 +1,16 @@
 """What ties items together, so that they must share a side: a group, or being copies of one picture."""
 
-from collections.abc import Callable
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from pixmill import duplicates
 from pixmill.catalog import Catalog
 from pixmill.dataset import Dataset
+from pixmill.duplicates import Progress
 from pixmill.raster import Array
-
-Progress = Callable[[float, float], None] | None
 
 # A split, its report and a second split of one of its parts all ask for the same copies.
 _searched: WeakKeyDictionary[Catalog, Array] = WeakKeyDictionary()
@@ -24,11 +23,8 @@ def picture_ids(data: Dataset, progress: Progress = None) -> Array:
         rows = np.unique(data.rows)
         known = np.full(len(data.catalog), -1)
         known[rows] = rows
-        if len(rows) > 1:
-            from pixmill import duplicates
-
-            for cluster in duplicates.find(Dataset(data.catalog, rows), progress=progress):
-                known[rows[cluster]] = rows[cluster[0]]
+        for cluster in duplicates.find(Dataset(data.catalog, rows), progress):
+            known[rows[cluster]] = rows[cluster[0]]
         _searched[data.catalog] = known
     return np.asarray(known[data.rows])
 

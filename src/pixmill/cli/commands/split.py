@@ -62,7 +62,8 @@ def split(
             files = {name: None if file == "rest" else file for name, file in _pairs(maps, "--maps").items()}
             result = splitting.split(data, files, patch)
         else:
-            usual = "train=0.7,val=0.1,test=0.2" if only is None else f"{only}=0.85,val=0.15"
+            carved = "val=0.5,test=0.5" if only in ("val", "test") else f"{only}=0.85,val=0.15"
+            usual = "train=0.7,val=0.1,test=0.2" if only is None else carved
             result = splitting.split(data, _shares(shares or usual), patch, seed, method, progress)
         report = result.report()
     if draw is not None:
