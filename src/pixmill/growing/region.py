@@ -49,10 +49,11 @@ class Region:
     @property
     def leak(self) -> str | None:
         """Why the region has probably leaked out of the structure that was clicked, or None."""
-        sides = sum(bool(np.moveaxis(self.mask, axis, 0)[end].any()) for axis in self._axes for end in (0, -1))
+        turned = [np.moveaxis(self.mask, axis, 0) for axis, side in enumerate(self.mask.shape) if side > 1]
+        sides = sum(bool(mask[end].any()) for mask in turned for end in (0, -1))
         if self.voxels > self.mask.size / 2:
             return f"it fills {self.voxels / self.mask.size:.0%} of the image"
-        if sides >= max(4, 2 * len(self._axes) - 1):
+        if sides >= 4:
             return f"it reaches {sides} sides of the image"
         if (self.millilitres or 0) > LARGEST_ORGAN:
             return f"its {self.millilitres:,.0f} mL are more than any organ holds"
@@ -60,7 +61,3 @@ class Region:
             if 1000 < count < 1.1 * before and self.voxels > 2 * count:
                 return f"it settled at {count:,} voxels in iteration {iteration}, then grew to {self.voxels:,}"
         return None
-
-    @property
-    def _axes(self) -> list[int]:
-        return [axis for axis, side in enumerate(self.mask.shape) if side > 1]
