@@ -32,6 +32,7 @@ class Scan(NamedTuple):
     counts: Array
     size: tuple[int, ...]
     names: Mapping[int, str] | None
+    palette: bytes | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +94,7 @@ class Catalog:
     def raster(self, row: int, reduce: Callable[[int, int], int] | None = None) -> Raster:
         """The image with all its stored bands. `reduce` is as in `formats.read_raster`."""
         raster = self.read(row, reduce)
-        if len(self) > 1 and (first := self._first) is not None and (apart := difference(raster, first)):
+        if len(self) > 1 and (first := self.first) is not None and (apart := difference(raster, first)):
             names = [self.name(row), first.path or "the first item"]
             raise DataError(
                 f"{names[0]} has {apart[0]}, but {names[1]} has {apart[1]}. The items of a dataset must "
@@ -122,7 +123,7 @@ class Catalog:
                 continue
 
     @cached_property
-    def _first(self) -> Raster | None:
+    def first(self) -> Raster | None:
         """The first readable image, with one made-up pixel in place of its own."""
         for raster in self._readable(range(min(len(self), _SAMPLED_ITEMS))):
             return replace(raster, stored=np.zeros((*[1] * len(raster.size), raster.channels), raster.stored.dtype))
@@ -131,7 +132,7 @@ class Catalog:
     @cached_property
     def bands(self) -> Array | None:
         """The stored bands that every sample keeps, or None for all of them. A band goes if no scene has it."""
-        if (first := self._first) is None or first.good_bands is None:
+        if (first := self.first) is None or first.good_bands is None:
             return None
         asked = chosen(first, self.options)
         asked = np.arange(first.channels) if asked is None else asked
@@ -157,7 +158,18 @@ class Catalog:
 
     def stored_mask(self, row: int, like: Raster | None = None) -> Array:
         """The mask's stored ids: on the grid of `like`, and checked against it, where that is given."""
-        return self._checked(row, self._read_mask(row, like), like)
+        mask = self._read_mask(row, like)
+        if mask.palette and (first := self._first_scan) and first.palette not in (None, mask.palette):
+            indices: dict[bytes, tuple[int, int]] = {}  # where `classes=` spared the scan of all masks
+            self._check_palette(0, first, indices)
+            self._check_palette(row, self._scans.get(row) or self._remember(row, mask), indices)
+        return self._checked(row, mask, like)
+
+    @cached_property
+    def _first_scan(self) -> Scan | None:
+        with suppress(DataError):
+            return self.scan(0)
+        return None
 
     def inspect_mask(self, row: int, like: Raster | None = None) -> tuple[Array, Scan]:
         """`stored_mask` and `scan` from one reading."""
@@ -187,28 +199,44 @@ class Catalog:
         return self._scans.get(row) or self._remember(row, self._read_mask(row, None))
 
     def _remember(self, row: int, mask: Raster) -> Scan:
-        scan = Scan(*count_ids(mask.array), mask.size, mask.class_names)
+        scan = Scan(*count_ids(mask.array), mask.size, mask.class_names, mask.palette)
         if len(scan.ids) <= _MOST_REMEMBERED_IDS:  # a smoothed colour mask has thousands
             self._scans[row] = scan
         return scan
 
     def _ids_of_masks(self) -> Iterator[list[int]]:
-        def scan(row: int) -> list[int] | DataError:
+        def scan(row: int) -> Scan | DataError:
             try:
-                return list(self.scan(row).ids.tolist())
+                return self.scan(row)
             except DataError as error:
                 return error
 
         failures = []
-        for found in parallel_map(scan, range(len(self))):
-            if isinstance(found, list):
-                yield found
+        indices: dict[bytes, tuple[int, int]] = {}
+        for row, found in enumerate(parallel_map(scan, range(len(self)))):
+            if isinstance(found, Scan):
+                self._check_palette(row, found, indices)
+                yield found.ids.tolist()
             elif found.code == "colour-mask" and self.rules.classes is None:
                 raise found  # the other masks' palette indices would pass for classes
             else:
                 failures.append(found)  # reported when that item is read, so that one bad file does not stop the rest
         if failures and len(failures) == len(self) and self.rules.classes is None:
             raise failures[0]
+
+    def _check_palette(self, row: int, scan: Scan, indices: dict[bytes, tuple[int, int]]) -> None:
+        """Editors and optimisers number each file's colours afresh. `indices` has each colour's first index and row."""
+        palette = scan.palette or b""
+        for index in scan.ids.tolist() if palette else ():
+            first, other = indices.setdefault(colour := palette[3 * index : 3 * index + 3], (index, row))
+            if colour and palette[3 * first : 3 * first + 3] != colour:
+                raise DataError(
+                    f"{self.mask_name(row)} has the colour #{colour.hex().upper()} at palette index {index}, but "
+                    f"{self.mask_name(other)} has it at {first}, so the indices are not class ids. "
+                    "Pass a colour table (name, r, g, b) as labels=.",
+                    "colour-mask",
+                    [self.mask_name(row), self.mask_name(other)],
+                )
 
     def _names_in_masks(self) -> dict[int, str]:
         names: dict[int, str] = {}
@@ -249,7 +277,7 @@ class Catalog:
         return twin
 
     def _are_cubes(self) -> bool:
-        return self._first is not None and self._first.is_cube
+        return self.first is not None and self.first.is_cube
 
 
 def is_photo(raster: Raster) -> bool:
@@ -264,7 +292,7 @@ def difference(raster: Raster, first: Raster) -> tuple[str, str] | None:
         return f"{len(raster.size)} dimensions", f"{len(first.size)}"
     if raster.channels != first.channels:
         return None if is_photo(raster) and is_photo(first) else (f"{raster.channels} bands", f"{first.channels}")
-    if raster.wavelengths is None or first.wavelengths is None:
+    if raster.wavelengths is None or first.wavelengths is None or np.array_equal(raster.wavelengths, first.wavelengths):
         return None
     # A sensor's calibration drifts between flights, but by much less than the distance between its bands.
     slack = max(1.0, float(np.median(np.abs(np.diff(first.wavelengths)))) / 4) if first.channels > 4 else 1.0

@@ -13,6 +13,8 @@ from pixmill.labels import listing
 from pixmill.legend import MAX_CLASSES, Legend, fold
 from pixmill.raster import Array, Raster
 
+_PLAIN_NUMBER = re.compile(r"^0*(\d+)(?:[.,]0{1,2})?$")
+
 
 def natural(text: str) -> tuple[list[Any], str]:
     """A sort key that puts 2 before 10."""
@@ -31,13 +33,13 @@ def same_length(count: int, **columns: Any) -> None:
 def named_ids(names: Sequence[str], others: Sequence[str] = ()) -> tuple[Array, Legend]:
     """An id for each item's class name. Names that differ only in letter case are one class, unless single letters."""
     spelling: dict[str, str] = {}
-    chosen = {
-        name: spelling.setdefault(fold(name) if len(name) > 1 else name, name)
-        for name in dict.fromkeys([*others, *names])
-    }
+    spaced = {name: " ".join(name.split()) for name in dict.fromkeys([*others, *names])}
+    chosen = {name: spelling.setdefault(fold(own) if len(own) > 1 else own, own) for name, own in spaced.items()}
     if respelled := [f"{name!r} as {same!r}" for name, same in chosen.items() if name != same]:
-        log.warning(f"Class names that differ only in letter case are one class: read {listing(respelled)}.")
+        log.warning(f"Class names that differ only in letter case or spaces are one class: read {listing(respelled)}.")
+    numbers = all(re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", name) for name in spelling.values())
     classes = sorted(spelling.values(), key=natural)
+    classes = sorted(classes, key=float) if numbers else classes
     position = {name: i for i, name in enumerate(classes)}
     return np.array([position[chosen[name]] for name in names], np.int64), Legend(dict(enumerate(classes)), codes=True)
 
@@ -156,4 +158,15 @@ def split_order(name: str) -> int:
 
 def group_name(group: object) -> str:
     """Empty where the group is not known, so that such items are not taken for one patient."""
-    return "" if fold(str(group)) in ("na", "nan", "n/a", "<na>", "null", "none", "unknown", "-", "?") else str(group)
+    return (
+        ""
+        if fold(str(group)) in ("na", "nan", "n/a", "#n/a", "<na>", "null", "none", "unknown", "-", "?")
+        else str(group)
+    )
+
+
+def group_column(groups: Iterable[object]) -> Array:
+    """Each item's group in its first spelling. "P1" and "p1", or "007", "7" and "7.0", are one patient."""
+    spelling: dict[str, str] = {}
+    names = map(group_name, groups)
+    return np.array([spelling.setdefault(_PLAIN_NUMBER.sub(r"\1", fold(name)), name) for name in names])

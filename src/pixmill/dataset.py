@@ -83,7 +83,7 @@ class Dataset:
     @classmethod
     def _assemble(cls, found: dict[str, Any], rules: Rules, groups: Any, splits: Any) -> "Dataset":
         columns.same_length(len(found["images"]), groups=groups, splits=splits)
-        groups = None if groups is None else np.array([columns.group_name(group) for group in groups])
+        groups = None if groups is None else columns.group_column(groups)
         return cls.of(Catalog(**found, groups=groups, rules=rules), columns.split_rows(splits)).without_ignored()
 
     @classmethod

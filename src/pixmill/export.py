@@ -67,12 +67,13 @@ def _inputs(data: Dataset) -> set[str]:
 
 
 def _lists(data: Dataset) -> dict[str, list[int]]:
-    """Each list file's items. Where the splits leave some out, one more list has them all."""
+    """Each list file's items. Where the splits leave some out or have no usual name, one more list has them all."""
     index_of = {row: index for index, row in enumerate(data.rows.tolist())}
     names = list(_distinct([_EVERYTHING, "classes", *data.splits]))[2:]  # those two files are taken
     parts = zip(names, data.splits.values(), strict=True)
     lists = {name: [index_of[row] for row in part.rows.tolist()] for name, part in parts}
-    if len({index for indices in lists.values() for index in indices}) < len(data):
+    listed = {index for indices in lists.values() for index in indices}
+    if len(listed) < len(data) or lists.keys().isdisjoint(("train", "val", "test")):
         lists[_EVERYTHING] = list(range(len(data)))
     return lists
 

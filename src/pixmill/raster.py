@@ -34,6 +34,8 @@ class Raster:
     """Where a JPEG was decoded at 1/2, 1/4 or 1/8: the upright size that it has in the file."""
     mapped: bool = False
     """Whether `stored` is a view of the file rather than a copy in memory."""
+    palette: bytes | None = field(default=None, repr=False)
+    """Where a mask was read as palette indices: red, green and blue for each."""
 
     @cached_property
     def array(self) -> Array:

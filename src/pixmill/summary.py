@@ -11,9 +11,8 @@ import numpy as np
 from pixmill import formats
 from pixmill.dataset import Dataset
 from pixmill.errors import DataError, size_text
-from pixmill.formats import masks
+from pixmill.formats import dicom, masks
 from pixmill.formats.bands import row_step
-from pixmill.formats.dicom import holds_dicom
 from pixmill.formats.options import ReadOptions
 from pixmill.labels import count_ids, listing
 from pixmill.raster import Array, Raster, missing
@@ -36,7 +35,8 @@ def summarise(path: str | os.PathLike[str], progress: Progress = None, **options
 
     path = os.fspath(path)
     if os.path.isdir(path):
-        one_image = holds_dicom(path) and not any(name.lower().endswith(_SHEETS) for name in os.listdir(path))
+        has_table = any(name.lower().endswith(_SHEETS) for name in os.listdir(path))
+        one_image = dicom.holds_dicom(path) and not has_table and len(dicom.pictures(path)) < 2
     else:
         one_image = not path.lower().endswith(_SHEETS + _LISTS)
     if one_image and options.keys() <= _READ_OPTIONS:

@@ -198,3 +198,21 @@ def test_a_cut_last_slice_is_an_error_and_not_a_shorter_volume(tmp_path, syntax,
     last.write_bytes(last.read_bytes()[:kept])
     with pytest.raises(pm.DataError, match=r"last\.dcm is (damaged|empty)"):
         pm.read(tmp_path)
+
+
+@pytest.mark.parametrize("suffix", [".dcm", ""])
+@pytest.mark.parametrize("own", ["SeriesInstanceUID", "PatientID"])
+def test_pictures_that_do_not_stack_are_an_item_each(tmp_path, suffix, own):
+    for i, label in enumerate(["ill", "ill", "ill", "well"]):
+        (tmp_path / label).mkdir(exist_ok=True)
+        save(tmp_path / label / f"{i}{suffix}", STORED[i : i + 1], InstanceNumber=i, **{own: f"2.25.{i}"})
+    data = pm.open(tmp_path)
+    assert [data.classes[sample.target] for sample in data] == ["ill", "ill", "ill", "well"]
+    np.testing.assert_array_equal([sample.image[..., 0] for sample in data], STORED[:4])
+
+
+def test_series_in_class_folders_may_share_names(tmp_path):
+    for name in ("ill/p1", "ill/p2", "well/p1", "well/p2"):
+        series(tmp_path / name)
+    data = pm.open(tmp_path)
+    assert (data.classes, data.ids.tolist(), data[0].image.shape) == (["ill", "well"], [0, 0, 1, 1], (*STORED.shape, 1))

@@ -256,3 +256,13 @@ def test_a_file_that_is_no_image_says_what_it_is(saved, data, words):
 def test_a_missing_file_is_a_data_error(tmp_path):
     with pytest.raises(pm.DataError, match=r"gone\.png does not exist"):
         pm.read(tmp_path / "gone.png")
+
+
+@pytest.mark.parametrize("quick", [True, False])
+def test_a_wrong_png_checksum_is_refused_on_either_path(saved, monkeypatch, quick):
+    data = bytearray(png_bytes(4, 2, 8, 0, bytes(10)))
+    data[-13] ^= 1
+    if not quick:
+        monkeypatch.setattr(png, "_quick", lambda *_: None)
+    with pytest.raises(pm.DataError, match="damaged"):
+        pm.read(saved(bytes(data)))

@@ -153,3 +153,43 @@ def test_a_written_mask_lies_on_its_image(tmp_path, suffix):
     mask = sitk.ReadImage(tmp_path / f"mask{suffix}")
     np.testing.assert_array_equal(sitk.GetArrayFromImage(mask), VOLUME > 0)
     assert_same_place(like, mask)
+
+
+@pytest.mark.parametrize("name", ["a.nii", "a.nii.gz", "a.img"])
+@pytest.mark.parametrize("form", ["qform", "sform"])
+@pytest.mark.parametrize("hand", [1, -1])
+@pytest.mark.parametrize("order", "<>")
+def test_nifti_2_lies_where_itk_puts_its_nifti_1_twin(tmp_path, name, form, hand, order):
+    kinds = (nib.Nifti1Pair, nib.Nifti2Pair) if name == "a.img" else (nib.Nifti1Image, nib.Nifti2Image)
+    for version, kind in enumerate(kinds, 1):
+        image = kind(VOLUME.T, None, kind.header_class(endianness=order), dtype=np.int16)
+        getattr(image, f"set_{form}")(AFFINE * [1, 1, hand, 1], code=1)
+        image.header.set_zooms((0.5, 0.75, 2.5))
+        image.header.set_xyzt_units("micron")
+        nib.save(image, tmp_path / f"{version}{name}")
+    raster = pm.read(tmp_path / f"2{name}")
+    np.testing.assert_array_equal(raster.array[..., 0], VOLUME)
+    assert_same_place(raster, sitk.ReadImage(tmp_path / f"1{name}"))
+
+
+@pytest.mark.parametrize("shear", [0.002, 0.6])
+def test_a_sheared_affine_keeps_every_voxel_in_its_place(tmp_path, shear):
+    affine = AFFINE.copy()
+    affine[1, 2] += shear
+    nib.save(nib.Nifti1Image(VOLUME.T, affine), tmp_path / "a.nii")
+    raster = pm.read(tmp_path / "a.nii")
+    place = np.reshape(raster.direction, (3, 3)) * raster.spacing[::-1] @ [9, 7, 5] + raster.origin
+    assert place == pytest.approx((affine @ [9, 7, 5, 1])[:3] * [-1, -1, 1], abs=1e-4)
+
+
+def test_a_gzipped_nifti_needs_no_gz_in_its_name(tmp_path):
+    sitk.WriteImage(placed(), tmp_path / "a.nii.gz")
+    assert_same_place(pm.read((tmp_path / "a.nii.gz").rename(tmp_path / "a.nii")), placed())
+
+
+@pytest.mark.parametrize(("name", "data"), [("a.mha", "a.mha"), ("a.mhd", "a.raw"), ("a.nrrd", "a.nrrd")])
+def test_cut_plain_voxels_are_counted(tmp_path, name, data):
+    sitk.WriteImage(placed(), tmp_path / name)
+    (tmp_path / data).write_bytes((tmp_path / data).read_bytes()[:-10])
+    with pytest.raises(pm.DataError, match=f"{data} is cut short: it holds"):
+        pm.read(tmp_path / name)

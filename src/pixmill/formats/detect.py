@@ -8,10 +8,12 @@ from pixmill.formats.limits import check_decoded, refuse
 
 PHOTO_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp", ".gif", ".ppm", ".pgm", ".pbm")
 DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")
+_UNREAD_SUFFIXES = (".heic", ".heif", ".avif", ".jp2", ".j2k", ".jxl", ".tga", ".exr")
+"""Refused by name when they are read, rather than left out of a dataset in silence."""
 _NAMED_SUFFIXES = (
     *PHOTO_SUFFIXES,
     *DICOM_SUFFIXES,
-    *(".heic", ".heif", ".avif"),  # refused by name when read, rather than left out of a dataset in silence
+    *_UNREAD_SUFFIXES,
     *(".tif", ".tiff", ".npy", ".npz", ".mat", ".hdr"),
     *(".nii", ".nii.gz", ".mha", ".mhd", ".nrrd", ".nhdr"),
 )
@@ -27,7 +29,7 @@ _SIGNATURES = {
     "NPZ": rb"PK\x03\x04",
     "MAT73": rb"MATLAB 7\.3|.{124}(?:\0\x02IM|\x02\0MI)",
     "MAT": rb"MATLAB 5|.{124}(?:\0\x01IM|\x01\0MI)",
-    "NIfTI": rb"\x5c\x01\0\0|\0\0\x01\x5c",
+    "NIfTI": rb"\x5c\x01\0\0|\0\0\x01\x5c|(?:\x1c\x02\0\0|\0\0\x02\x1c)n[+i]2",
     "NRRD": rb"NRRD000",
     "WEBP": rb"RIFF....WEBP",
     "GIF": rb"GIF8[79]a",
@@ -43,7 +45,6 @@ _OTHERS = {
     rb"(?i)\s*<(!doctype|html)": ("is a web page (HTML), not an image. Download it again.", "unreadable"),
     rb"....ftyp": ("is HEIF, AVIF or a video, which is not read. Convert it to PNG or JPEG.", "unsupported"),
     rb"\x89HDF": ("is HDF5 but no MATLAB file, so its axes are unknown. Save the image as .npy.", "unsupported"),
-    rb"\x1c\x02\0\0n[+i]2|\0\0\x02\x1cn[+i]2": ("is NIfTI-2, which is not read. Save it as NIfTI-1.", "unsupported"),
 }
 _HEAD = 512
 _ONE_READ = 2**28
@@ -112,6 +113,8 @@ def _unsigned(path: str, data: bytes) -> str:
             raise refuse(path, problem, code)
     if gzipped:
         raise refuse(path, f"is gzipped. {_UNPACK}", "archive")
+    if path.lower().endswith(_UNREAD_SUFFIXES):
+        raise refuse(path, "is in a format that is not read. Convert it to PNG or TIFF.", "unsupported")
     if path.lower().endswith(".mat") and 0 in head[:4]:
         raise refuse(path, "is damaged, or a MATLAB version 4 file. Save it again with -v7.", "unsupported")
     if path.lower().endswith(envi.DATA_SUFFIXES):

@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pixmill.errors import size_text
+from pixmill.errors import DataError, size_text
 from pixmill.formats import detect
 from pixmill.formats.limits import MAX_FRAMES, check_decoded, damaged, guarded, refuse
 from pixmill.formats.options import Request
@@ -17,11 +19,26 @@ if TYPE_CHECKING:
     from pydicom.dataset import Dataset
 
 _PIXELS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+_COMPARED_FILES = 32
 
 
 def holds_dicom(folder: str | os.PathLike[str]) -> bool:
     """Whether any file directly in a folder is DICOM, whatever its extension."""
     return any(_dicom_files(os.fspath(folder)))
+
+
+def pictures(folder: str) -> list[str]:
+    """A folder's DICOM files if each is a picture by itself, as radiographs are; none if they make a volume."""
+    places: dict[str, str] = {}
+    count = frames = 0
+    for path in islice(_dicom_files(folder), _COMPARED_FILES):
+        with suppress(DataError), guarded(path):  # it is reported when it is read
+            if _is_image(file := _header(path)) and "Rows" in file:
+                place = str(file.get("ImagePositionPatient") or file.get("InstanceNumber"))
+                if places.setdefault(f"{file.get('PatientID')} {file.get('SeriesInstanceUID')}", place) != place:
+                    return []
+                count, frames = count + 1, int(file.get("NumberOfFrames") or 1)
+    return list(_dicom_files(folder)) if count > 1 or frames == 1 else []
 
 
 def _dicom_files(folder: str) -> Iterator[str]:

@@ -9,21 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from pixmill.errors import DataError
+from pixmill.errors import DataError, size_text
 from pixmill.formats import axes, bands, raw
 from pixmill.formats.limits import MAX_BANDS, MAX_HEADER_BYTES, guarded, refuse
-from pixmill.formats.options import Request
+from pixmill.formats.options import ReadOptions, Request
+from pixmill.formats.text import decode
 from pixmill.raster import Array, Raster
 
 DATA_SUFFIXES = (".img", ".dat", ".raw", ".bsq", ".bil", ".bip", ".bin", ".envi", ".cube", ".hyspex", ".rfl")
 _TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 14: "i8", 15: "u8"}
 _INTERLEAVES = {"bsq": "CHW", "bil": "HCW", "bip": "HWC"}
+_TIFFS = (".tif", ".tiff", ".TIF", ".TIFF")
 _TRAILER = 2**16
 _NOT_DATA = (".hdr", ".xml", ".sta", ".txt", ".json", ".ovr", ".enp", ".png", ".jpg", ".tif", ".mat", ".npy", ".csv")
 
 
 def is_header(head: bytes) -> bool:
-    return bool(re.search(rb"(?im)\A(\xef\xbb\xbf)?\s*ENVI|^(samples|lines|interleave) *=", head))
+    return bool(re.search(rb"(?im)\A(\xef\xbb\xbf)?\s*ENVI|\A\xff\xfeE\0N\0V\0I|^(samples|lines|interleave) *=", head))
 
 
 def header_beside(path: str) -> str | None:
@@ -40,10 +42,10 @@ class Header:
         self.path = path
         if os.path.getsize(path) > MAX_HEADER_BYTES:
             raise refuse(path, f"is over the limit of {MAX_HEADER_BYTES:,} bytes for an ENVI header.", "too-large")
-        with open(path, encoding="utf-8-sig", errors="replace") as file:
-            text = re.sub(r"=\s*\{", "={", file.read())  # a list may start on the next line
+        with open(path, "rb") as file:
+            text = re.sub(r"=\s*\{", "={", decode(file.read()))  # a list may start on the next line
         self.fields: dict[str, str] = {}
-        lines = (line for line in map(str.strip, text.split("\n")) if not line.startswith(";"))
+        lines = (line for line in map(str.strip, re.split(r"[\r\n]+", text)) if not line.startswith(";"))
         for line in lines:
             name, equals, value = line.partition("=")
             name = " ".join(name.lower().replace("_", " ").split())
@@ -108,6 +110,16 @@ class Header:
         return {i: " ".join(name.split()) for i, name in enumerate(names.split(","))} if names else None
 
 
+def described_tiff(header: str) -> str | None:
+    """The GeoTIFF whose band lists a header holds, as ENVI and the EnMAP-Box save them."""
+    stem = os.path.splitext(header)[0]
+    names = [stem] if stem.endswith(_TIFFS) else [stem + suffix for suffix in _TIFFS]
+    if (found := next(filter(os.path.isfile, names), None)) is None:
+        return None
+    with guarded(header):
+        return found if found == stem or Header(header).text("file type").lower() == "tiff" else None
+
+
 def _data_beside(header: str) -> str:
     stem = os.path.splitext(header)[0]
     folder, name = os.path.split(stem)
@@ -133,7 +145,7 @@ def _data_beside(header: str) -> str:
 def pair(path: str) -> tuple[str, str]:
     """A cube's header and data file, given either."""
     header = None if path.lower().endswith(".hdr") else header_beside(path)
-    return (header, path) if header else (path, _data_beside(path))
+    return (header, path) if header else (path, described_tiff(path) or _data_beside(path))
 
 
 def read(path: str, request: Request) -> Raster:
@@ -142,12 +154,11 @@ def read(path: str, request: Request) -> Raster:
     sides = {"H": header.whole("lines", 1), "W": header.whole("samples", 1), "C": header.whole("bands", 1)}
     if (count := sides["C"]) > MAX_BANDS:
         raise refuse(header.path, f"claims {count:,} bands, over the limit of {MAX_BANDS:,}.", "too-large")
-    stored = header.axes(data, count)
     with guarded(data):
-        array = _load(header, data, [sides[axis] for axis in stored])
+        array = _tiff(header, data, sides) if data.endswith(_TIFFS) else _plain(header, data, sides)
     nodata, good = header.numbers("data ignore value", 1), header.numbers("bbl", count)
     return Raster(
-        axes.arrange(path, array, stored),
+        array,
         path,
         header.wavelengths(count) if request.options.wavelengths is None else None,
         None if nodata is None else float(nodata[0]),
@@ -157,7 +168,18 @@ def read(path: str, request: Request) -> Raster:
     )
 
 
-def _load(header: Header, data: str, shape: list[int]) -> Array:
+def _tiff(header: Header, data: str, sides: dict[str, int]) -> Array:
+    from pixmill.formats import tiff
+
+    array = tiff.read(data, Request(ReadOptions(), labels=True, grid=(sides["H"], sides["W"]))).stored
+    if array.shape != (shape := tuple(sides.values())):
+        raise header.error(f"describes {size_text(shape)} values, but {data} holds {size_text(array.shape)}")
+    return array
+
+
+def _plain(header: Header, data: str, sides: dict[str, int]) -> Array:
+    stored = header.axes(data, sides["C"])
+    shape = [sides[axis] for axis in stored]
     dtype, offset = header.dtype(), header.whole("header offset", 0, default=0)
     if re.search("[1-9]", header.text("major frame offsets") + header.text("minor frame offsets")):
         raise refuse(header.path, "has frame offsets, which are not read. Save the cube without them.", "unsupported")
@@ -175,4 +197,4 @@ def _load(header: Header, data: str, shape: list[int]) -> Array:
             "bad-header",
             [data, header.path],
         )
-    return raw.load(data, dtype, shape, offset, gzipped)
+    return axes.arrange(data, raw.load(data, dtype, shape, offset, gzipped), stored)

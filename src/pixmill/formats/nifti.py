@@ -1,12 +1,14 @@
-"""NIfTI-1 and Analyze voxels.
+"""NIfTI-1, NIfTI-2 and Analyze.
 
-ITK gives the geometry, but not the voxels: it fills a cut file with zeros, turns NaN into 0 and rounds scaled values.
+ITK does not give the voxels: it fills a cut file with zeros, turns NaN into 0 and rounds scaled values. It gives the
+geometry where it can, which is not for NIfTI-2 or for a sheared affine.
 """
 
 import math
 import os
 import re
 import struct
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +17,19 @@ from pixmill.formats.limits import check_length, refuse
 from pixmill.formats.rescale import rescale
 from pixmill.raster import Array
 
-_HEADER = 348
+_HEADER, _HEADER_2 = 348, 540
+_FIELDS = {
+    "sides": ("40x8h", "16x8q"),
+    "type": ("70xh", "12xh"),
+    "steps": ("76x4f", "104x4d"),
+    "scaling": ("108x3f", "168xq2d"),
+    "units": ("123xB", "500xi"),
+    "codes": ("252x2h", "344x2i"),
+    "qform": ("256x6f", "352x6d"),
+    "sform": ("280x12f", "400x12d"),
+}
+"""Where each field lies in versions 1 and 2."""
+_MILLIMETRES = {1: 1e3, 3: 1e-3}
 _TYPES = {2: "u1", 4: "i2", 8: "i4", 16: "f4", 64: "f8", 256: "i1", 512: "u2", 768: "u4", 1024: "i8", 1280: "u8"}
 _COLOURS = {128: 3, 2304: 4}
 
@@ -34,15 +48,47 @@ def pair(path: str) -> tuple[str, str]:
     return (path, beside("img")) if match[2].lower() == "hdr" else (beside("hdr"), path)
 
 
-def voxels(path: str) -> Array:
-    """(k, j, i, channels), with the slope and intercept applied. Axes past the third become channels."""
-    header_path, data_path = pair(path)
-    head, gzipped = raw.first_bytes(header_path, _HEADER)
-    check_length(header_path, len(head), _HEADER)
+def _header(path: str) -> tuple[dict[str, tuple[Any, ...]], str, int, bool]:
+    """The header's fields, byte order and length, and whether the file is gzipped."""
+    head, gzipped = raw.first_bytes(path, _HEADER_2)
+    second = head[4:7] in (b"n+2", b"ni2")
+    check_length(path, len(head), length := _HEADER_2 if second else _HEADER)
     order = "<" if head[0] else ">"
-    rank, *sides = struct.unpack_from(order + "8h", head, 40)
-    (code,) = struct.unpack_from(order + "h", head, 70)
-    offset, slope, intercept = struct.unpack_from(order + "3f", head, 108)
+    fields = {name: struct.unpack_from(order + forms[second], head) for name, forms in _FIELDS.items()}
+    return fields, order, length, gzipped
+
+
+def suits_itk(path: str) -> bool:
+    """ITK knows only version 1, and takes the name's word for whether a file is gzipped."""
+    _, _, length, gzipped = _header(header_path := pair(path)[0])
+    return length == _HEADER and (not gzipped or header_path.lower().endswith(".gz"))
+
+
+def place(path: str) -> tuple[Array, Array]:
+    """The steps along i, j and k as columns, and the first voxel's centre: millimetres in LPS."""
+    from scipy.spatial.transform import Rotation
+
+    fields = _header(pair(path)[0])[0]
+    (handedness, *steps), (qform, sform) = fields["steps"], fields["codes"]
+    affine = np.c_[np.diag([step or 1 for step in steps]), np.zeros(3)]
+    if sform > 0:
+        affine = np.reshape(fields["sform"], (3, 4))
+    elif qform > 0:
+        axis, origin = np.reshape(fields["qform"], (2, 3))
+        turn = Rotation.from_quat([*axis, math.sqrt(max(0, 1 - axis @ axis))]).as_matrix()
+        affine = np.c_[turn @ affine[:, :3] * [1, 1, -1 if handedness < 0 else 1], origin]
+    if not (np.isfinite(affine).all() and np.linalg.det(affine[:, :3])):
+        raise refuse(path, "has an affine that does not span three dimensions. Save it with a valid one.", "bad-header")
+    affine *= _MILLIMETRES.get(fields["units"][0] & 7, 1)
+    affine[:2] *= -1 if max(sform, qform) > 0 else 1  # from RAS
+    return affine[:, :3], affine[:, 3]
+
+
+def voxels(path: str) -> Array:
+    """([k,] j, i, channels), with the slope and intercept applied. Axes past the third become channels."""
+    header_path, data_path = pair(path)
+    fields, order, length, gzipped = _header(header_path)
+    (rank, *sides), (code,), (offset, slope, intercept) = fields["sides"], fields["type"], fields["scaling"]
     if not 2 <= rank <= 7 or min(sides[:rank]) < 1:
         raise refuse(path, f"has the sizes {sides[: max(rank, 0)]}, but an image has 2 or more axes.", "bad-header")
     if code not in _TYPES and code not in _COLOURS:
@@ -50,11 +96,12 @@ def voxels(path: str) -> Array:
     width, height, depth, *others = [*sides[:rank], 1]
     shape = (math.prod(others), depth, height, width, _COLOURS.get(code, 1))
     if data_path == header_path:
-        offset = max(offset, _HEADER + 4)
+        offset = max(offset, length + 4)
     else:
         gzipped = data_path.lower().endswith(".gz")
     array = raw.load(data_path, np.dtype(order + _TYPES.get(code, "u1")), shape, int(offset), gzipped)
     array = np.moveaxis(array, 0, -2).reshape(depth, height, width, -1)
+    array = array if rank > 2 else array[0]
     if code in _COLOURS or not slope or not math.isfinite(slope):  # the standard's ways to say "not scaled"
         return array
     return rescale(path, array, slope, intercept if math.isfinite(intercept) else 0)

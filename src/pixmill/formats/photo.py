@@ -69,5 +69,10 @@ def read(path: str, data: bytes, kind: str, request: Request) -> Raster:
         raise animated(path)
     if request.labels and kind == "PPM" and picture.tile[0][0] != "raw":  # Pillow would stretch the ids
         raise refuse(path, "is a PNM file that is not plain 8 or 16 bit. Save masks as PNG.", "unsupported")
-    array = pixels(picture, ids=request.labels and not request.colours)
-    return Raster(exif.upright(array, _turn(picture) if request.options.exif else 1), path)
+    ids = request.labels and not request.colours
+    palette = bytes(picture.getpalette() or ()) if ids and picture.mode == "P" else None
+    if palette and kind == "GIF" and palette[0::3] == palette[1::3] == palette[2::3]:
+        array, palette = np.array(picture.convert("L"))[..., None], None  # GIF has no other way to store grey
+    else:
+        array = pixels(picture, ids)
+    return Raster(exif.upright(array, _turn(picture) if request.options.exif else 1), path, palette=palette)

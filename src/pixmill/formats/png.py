@@ -5,6 +5,7 @@ import struct
 import sys
 import zlib
 from dataclasses import dataclass
+from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -65,7 +66,9 @@ def read(path: str, data: bytes, request: Request) -> Raster:
     width, height, depth, kind, interlaced = struct.unpack_from(">IIBBxxB", data, 16)
     check_photo(path, height, width)
     ids = request.labels and not request.colours
+    palette = None
     if kind == _PALETTE and ids:
+        palette = next((bytes(chunk[8:-4]) for chunk in chunks.palette if bytes(chunk[4:8]) == b"PLTE"), None)
         kind = _GREY  # indices are stored just as grey values are
     pixels = None
     # The quick way needs numba, whose start-up only pays where a loader has it running anyway.
@@ -75,7 +78,7 @@ def read(path: str, data: bytes, request: Request) -> Raster:
         pixels = _libpng(data, chunks, kind).reshape(height, width, -1)
     if ids and depth < 8:
         pixels //= 255 // (2**depth - 1)  # libpng stretches small depths to 0..255
-    return Raster(exif.upright(pixels, chunks.turn if request.options.exif else 1), path)
+    return Raster(exif.upright(pixels, chunks.turn if request.options.exif else 1), path, palette=palette)
 
 
 def _libpng(data: bytes, chunks: _Chunks, kind: int) -> Array:
@@ -87,9 +90,12 @@ def _libpng(data: bytes, chunks: _Chunks, kind: int) -> Array:
 
 
 def _quick(chunks: _Chunks, height: int, width: int, channels: int) -> Array | None:
-    """Inflate in one call to libdeflate, which checks the data's checksum. None leaves an odd file to libpng."""
+    """Inflate in one call to libdeflate, checking all that libpng would. None leaves an odd file to libpng."""
     from pixmill.formats.png_filters import unfilter
 
+    checksum: Any = imagecodecs.deflate_crc32  # its stub leaves out memoryview
+    if any(checksum(chunk[4:-4]) != int.from_bytes(chunk[-4:]) for chunk in chunks.pixels):
+        return None
     rows = np.empty((height, 1 + width * channels), np.uint8)
     try:
         length = len(

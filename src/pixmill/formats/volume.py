@@ -3,39 +3,54 @@
 import math
 import os
 import re
+from contextlib import suppress
 from typing import Any, Literal
 
 import numpy as np
 
 from pixmill.formats import axes, nifti, raw
-from pixmill.formats.limits import check_decoded, refuse
+from pixmill.formats.limits import check_decoded, check_length
 from pixmill.raster import Array, Raster
 
 _READERS = {"NIfTI": "NiftiImageIO", "MetaImage": "MetaImageIO", "NRRD": "NrrdImageIO"}
 _USUAL_HEADER_BYTES = 2**16
 _HEADER = re.compile(rb"NRRD[^\0]*?(\n\r?\n|\Z)|[^\0]*?ElementDataFile[^\n]*(\n|\Z)")
 _DEFLATED = re.compile(rb"(?im)^(encoding: *gz|CompressedData *= *true)")
+_PLAIN = re.compile(rb"(?im)^(encoding: *raw|BinaryData *= *true)")
 _BIG_ENDIAN = re.compile(rb"(?im)^(endian: *big|\w+ByteOrderMSB *= *true)")
 _SKIPS = re.compile(rb"(?im)^(byte ?skip|line ?skip|HeaderSize)")
 _DATA_FILE = re.compile(rb"(?im)^(?:data ?file:|ElementDataFile *=) *([^\r\n]*\S)")
 
 
 def read(path: str, kind: str) -> Raster:
-    array = nifti.voxels(path) if kind == "NIfTI" else None
-    reader = _reader(path, kind)
-    rank = reader.GetDimension()
-    if array is None:
+    if kind != "NIfTI":
+        reader = _reader(path, kind)
         array = _voxels(path, reader)
-    spatial = min(rank, 3)
-    direction = np.reshape(reader.GetDirection(), (rank, rank))[:spatial, :spatial]
+        return _placed(path, array if reader.GetDimension() > 2 else array[0], *_geometry(reader))
+    array = nifti.voxels(path)
+    if nifti.suits_itk(path):
+        with suppress(RuntimeError):  # a sheared affine
+            return _placed(path, array, *_geometry(_reader(path, kind)))
+    steps, origin = nifti.place(path)
+    spacing = np.linalg.norm(steps, axis=0)
+    return _placed(path, array, spacing, origin, steps / spacing)
+
+
+def _placed(path: str, array: Array, spacing: Array, origin: Array, direction: Array) -> Raster:
+    rank = array.ndim - 1
     return Raster(
-        array if spatial == 3 else array[0],
+        array,
         path,
-        spacing=reader.GetSpacing()[:spatial][::-1],
-        origin=reader.GetOrigin()[:spatial],
-        direction=tuple(direction.ravel().tolist()),
+        spacing=tuple(spacing[:rank][::-1].tolist()),
+        origin=tuple(origin[:rank].tolist()),
+        direction=tuple(direction[:rank, :rank].ravel().tolist()),
         mapped=raw.is_mapped(array),
     )
+
+
+def _geometry(reader: Any) -> tuple[Array, Array, Array]:
+    direction = np.reshape(reader.GetDirection(), (reader.GetDimension(), -1))
+    return np.array(reader.GetSpacing()), np.array(reader.GetOrigin()), direction
 
 
 def _reader(path: str, kind: str) -> Any:
@@ -44,13 +59,7 @@ def _reader(path: str, kind: str) -> Any:
     reader = sitk.ImageFileReader()
     reader.SetImageIO(_READERS[kind])
     reader.SetFileName(path)
-    try:
-        reader.ReadImageInformation()
-    except RuntimeError as error:
-        if "orthonormal" not in str(error):
-            raise
-        problem = "has a sheared affine, which no spacing and direction describe. Resample it onto a square grid."
-        raise refuse(path, problem, "unsupported") from None
+    reader.ReadImageInformation()
     return reader
 
 
@@ -66,8 +75,17 @@ def _voxels(path: str, reader: Any) -> Array:
     check_decoded(path, shape, dtype.itemsize)
     array = _inflated(path, dtype, math.prod(shape)) if shape[-1] == 1 else None
     if array is None:
+        _check_length(path, math.prod(shape) * dtype.itemsize)
         array = sitk.GetArrayFromImage(reader.Execute())
     return np.moveaxis(array.reshape(shape), 0, -2).reshape(depth, height, width, -1)
+
+
+def _check_length(path: str, needed: int) -> None:
+    """ITK's reason for failing on a cut MetaImage is "Success"."""
+    header, sources = _header(path), data_files(path)
+    if _PLAIN.search(header) and not _DEFLATED.search(header) and len(sources) < 2 and path not in sources:
+        source = sources[0] if sources else path
+        check_length(source, os.path.getsize(source), needed + (0 if sources else len(header)))
 
 
 def data_files(path: str) -> list[str]:

@@ -74,13 +74,21 @@ def _open(path: str | os.PathLike[str], options: dict[str, Any], thorough: bool)
         given["labels"] = _existing(given["labels"])
         colours = None if given.keys() & {"target", "group"} else legends.colour_table(given["labels"])
     job = Job(None if colours else given.get("labels"), given.get("target"), given.get("group"), thorough)
+    job.colour_table = given["labels"] if colours else None
     data = _lay_out(source, job, given.get("layout"), given.get("labels_key"))
+    if callable(given.get("layout")):
+        given["layout"] = _users_layout
     catalog = _with_options(replace(data.catalog, legend=colours or data.catalog.legend), given)
     data = data.with_catalog(replace(catalog, source=source, problems=(*catalog.problems, *job.problems)))
     _refuse_unused(data, job)
     for notice in job.notices:
         log.warning(notice)
     return data.without_ignored()
+
+
+def _users_layout(path: Path) -> Dataset:
+    """Recorded in place of a user's function, which need not pickle, while a dataset must."""
+    raise ValueError(f"{path} was opened with a layout function. Pass that function again.")
 
 
 def _with_options(catalog: Catalog, given: dict[str, Any]) -> Catalog:

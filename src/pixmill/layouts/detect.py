@@ -118,7 +118,8 @@ def _file(path: str, job: Job, labels_key: str | None) -> Dataset:
     if scenes.IDX_IMAGES.fullmatch(os.path.basename(path)) and (data := scenes.idx(parent, job, path)) is not None:
         return data
     if job.labels is not None and _is_table(job.labels):
-        raise refuse(job.labels, f"is a table, but {path} is one image. Open the folder of images.", "bad-option")
+        fix = "Open the folder of images or, if it is a label map, save it as PNG or .npy."
+        raise refuse(job.labels, f"is a table, but {path} is one image. {fix}", "bad-option")
     return scenes.scene(path, job.labels, labels_key, job)
 
 
@@ -155,8 +156,24 @@ def detect(path: str, job: Job, layout: str | None, labels_key: str | None) -> D
         raise _nothing_in(folder)
     if data.catalog.layout != "flat" or data.groups is not None:
         return data
+    return _unlabelled(data, folder, job, labels_key)
+
+
+def _unlabelled(flat: Dataset, folder: Folder, job: Job, labels_key: str | None) -> Dataset:
+    """Before images are taken to have no labels: look in less usual tables, and inside the images' own files."""
+    if (paths := listed.elsewhere(folder)) and paths != listed.discover(folder):
+        trial = replace(job, problems=[], notices=[])
+        data = listed.from_tables(paths, folder, trial, [])
+        if data is not None and (data.has_masks or data.catalog.ids is not None):
+            job.problems, job.notices = trial.problems, trial.notices
+            return data
     if unread := sorted(name for name in folder.files if name.lower().endswith((".csv", ".tsv", *_SPREADSHEETS))):
         job.notices.append(
-            f"{path} is opened without labels. If {unread[0]} holds them, pass it as labels= to see why."
+            f"{folder.path} is opened without labels. If {unread[0]} holds them, pass it as labels= to see why."
         )
-    return scenes.scene(data.catalog.name(0), None, labels_key, job) if len(data) == 1 and not data.splits else data
+    if len(flat) == 1 and not flat.splits:
+        return scenes.scene(flat.catalog.name(0), None, labels_key, job)
+    if (labels_key := labels_key or scenes.own_labels(flat.catalog.name(0), job)) is None:
+        return flat
+    files = list(map(flat.catalog.name, range(len(flat))))
+    return flat.with_catalog(replace(flat.catalog, masks=files, layout="pairs", labels_key=labels_key))

@@ -5,10 +5,12 @@ from collections import Counter
 from pixmill.dataset import Dataset
 from pixmill.errors import DataError
 from pixmill.labels import listing
-from pixmill.layouts import names
+from pixmill.layouts import names, pairs
 from pixmill.layouts.job import Entry, Job
 from pixmill.layouts.tree import Folder
 from pixmill.legend import fold
+
+_INPUTS = (("image",), ("img",), ("input",), ("x",))
 
 
 def _splits(folder: Folder) -> dict[Folder, str] | None:
@@ -32,8 +34,12 @@ def _inner(split: Folder) -> Folder:
     return split
 
 
+def _subclasses(folder: Folder) -> list[Folder]:
+    return [part for part in folder.filled if part.all_rasters != [part.path]]  # a DICOM series is an item
+
+
 def _entries(job: Job, folder: Folder, split: str | None) -> list[Entry]:
-    classes = [part for part in folder.filled if part.all_rasters != [part.path]]  # a DICOM series is an item
+    classes = _subclasses(folder)
     loose = folder.rasters + [part.path for part in folder.filled if part.all_rasters == [part.path]]
     if split is None and len(classes) == 1 and not loose:
         return [Entry(image) for image in folder.all_rasters]
@@ -51,7 +57,7 @@ def _entries(job: Job, folder: Folder, split: str | None) -> list[Entry]:
 
 def _refuse_unclear(folder: Folder) -> None:
     """In a/cat, a/dog, b/cat, b/dog, either level could be the class."""
-    inner = Counter(fold(below.name) for part in folder.filled for below in part.filled if not part.rasters)
+    inner = Counter(fold(below.name) for part in folder.filled if not part.rasters for below in _subclasses(part))
     repeated = [name for name, count in inner.items() if count > 1 and not names.split_of(name)]
     split_up = {any(names.split_of(below.name) for below in part.filled) for part in folder.filled}
     if len(split_up) > 1 or (len(repeated) > 1 and not all(name.isdigit() for name in repeated)):
@@ -64,6 +70,18 @@ def _refuse_unclear(folder: Folder) -> None:
         )
 
 
+def _refuse_twins(folder: Folder) -> None:
+    """inputs/ beside targets/ or depth/, with the same file names in both, are no classes."""
+    for images in (part for part in folder.filled if names.words(part.name) in _INPUTS):
+        for other in (part for part in folder.filled if part is not images and pairs.share_names(images, part)):
+            raise DataError(
+                f"{other.path} has a file for each image in {images.path}. If those are masks, open {images.name} and "
+                f'pass {other.name} as labels=; if the folders are classes, pass layout="folders".',
+                "ambiguous-layout",
+                [folder.path],
+            )
+
+
 def class_folders(folder: Folder, job: Job, sure: bool = True) -> Dataset | None:
     """A class for each subfolder. Where there are none, the images are unlabelled."""
     while (
@@ -74,6 +92,7 @@ def class_folders(folder: Folder, job: Job, sure: bool = True) -> Dataset | None
     parts = [(folder, None)] if splits is None else [(_inner(part), name) for part, name in splits.items()]
     for part, _ in () if sure else parts:
         _refuse_unclear(part)
+        _refuse_twins(part)
     entries = [entry for part, name in parts for entry in _entries(job, part, name)]
     if splits is not None:
         others = [image for part in folder.filled if part not in splits for image in part.all_rasters]

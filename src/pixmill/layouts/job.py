@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from pixmill.catalog import Catalog
-from pixmill.columns import named_ids, split_order
+from pixmill.columns import group_column, named_ids, split_order
 from pixmill.dataset import Dataset
 from pixmill.errors import DataError
 from pixmill.labels import listing
@@ -35,6 +35,8 @@ class Job:
     group: str | None = None
     thorough: bool = False
     """Whether every entry of a long list is looked up now."""
+    colour_table: str | None = None
+    """The user's, which is no table of images even if its ids happen to name some."""
     problems: list[DataError] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
 
@@ -74,7 +76,7 @@ class Job:
         elif kind == "ids":
             columns["ids"] = np.array(list(map(int, targets)), np.int64)
         if any(entry.group for entry in items):
-            columns["groups"] = np.array([entry.group or "" for entry in items])
+            columns["groups"] = group_column(entry.group or "" for entry in items)
         catalog = Catalog([entry.image for entry in items], layout=layout, **columns)
         return Dataset.of(catalog, {name: np.array(list(splits[name])) for name in sorted(splits, key=split_order)})
 

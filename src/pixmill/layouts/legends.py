@@ -61,13 +61,20 @@ def _titled_colours(header: Row, rows: list[Row]) -> list[tuple[str, int | None]
     return [("" if name is None else row.cell(name), packed(row)) for row in rows]
 
 
+def _triple(line: str) -> re.Match[str] | None:
+    """A line's only three numbers, or the three cells that end it after a name ("2, road 1, 128, 64, 128")."""
+    if named := re.fullmatch(r"((?:\d+\t)?[^\W\d][^\t]*\t)\d+\t\d+\t\d+", line):
+        return _TRIPLE.match(line, named.end(1))
+    return _TRIPLE.search(line) if len(re.findall(r"(?<![\w.])[0-9]+(?!\w)", line.replace(".0", ""))) == 3 else None
+
+
 def _bare_colour(row: Row, hex_column: int | None) -> tuple[str, int | None]:
     """A line such as "64 128 64 Animal", "road,#804080" or "road:128,64,128::"."""
     cells = [f"#{cell}" if at == hex_column and len(cell) == 6 else cell for at, cell in enumerate(row.cells)]
     line = "\t".join(cells)
     if match := _HEX.search(line):
         value = colour(match[0])
-    elif (match := _TRIPLE.search(line)) and len(re.findall(r"(?<![\w.])[0-9]+(?!\w)", line.replace(".0", ""))) == 3:
+    elif match := _triple(line):
         value = colour([int(part) for part in match.groups()])
     else:
         return line, None

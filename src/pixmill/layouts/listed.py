@@ -5,9 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
-from pixmill.columns import group_name, natural, split_order
+from pixmill.columns import group_column, group_name, natural, split_order
 from pixmill.dataset import Dataset
 from pixmill.errors import DataError
 from pixmill.labels import listing
@@ -18,9 +16,13 @@ from pixmill.layouts.names import split_of_list
 from pixmill.layouts.tables import GROUP_WORDS, Table, flag, read_table
 from pixmill.layouts.text import TABLE_SUFFIXES, Row, read_text, refuse, whole_number
 from pixmill.layouts.tree import Folder
-from pixmill.legend import MAX_CLASSES
+from pixmill.legend import MAX_CLASSES, fold
 
 _NOT_LABELS = re.compile(r"submission|prediction|licen[cs]e|attribution|credit|readme", re.IGNORECASE)
+_FORMULA_ERROR = re.compile(r"#(N/A|NV|[A-Z/0]{3,}[!?])")
+_LABEL_FILE = re.compile(r"label|annot|list|meta|truth|train|val|test|\.[ct]sv$", re.IGNORECASE)
+_GAPS = ("na", "nan", "n/a", "<na>", "null", "?", "-")
+_MOST_TABLES = 16
 
 
 def _is_list(path: str) -> bool:
@@ -45,9 +47,20 @@ def discover(folder: Folder) -> list[str]:
     return []
 
 
+def elsewhere(folder: Folder) -> list[str]:
+    """Where to look when nothing else gives labels: tables and lists under any likely name, here or a folder down."""
+    paths = [
+        part.join(name)
+        for part in (folder, *folder.folders)
+        for name in sorted(part.files, key=natural)
+        if name.lower().endswith(TABLE_SUFFIXES) and _LABEL_FILE.search(name) and not _NOT_LABELS.search(name)
+    ]
+    return paths if len(paths) <= _MOST_TABLES else []  # more are one for each image
+
+
 def _class(table: Table, row: Row, unclear: list[str]) -> str | None:
     if not table.one_hot:
-        return row.cell(table.label) or None
+        return None if _FORMULA_ERROR.fullmatch(cell := row.cell(table.label)) else cell or None
     marked = [table.header[column] for column in table.one_hot if flag(row.cell(column))]
     if len(marked) > 1:
         unclear.append(f"line {row.line} ({listing(marked)})")
@@ -75,7 +88,7 @@ def _with_groups_beside(data: Dataset, paths: Sequence[str], folder: Folder) -> 
             groups |= {entry.image: entry.group for entry in entries_of(table, labelled=False) if entry.group}
     if not groups:
         return data
-    column = np.array([groups.get(data.catalog.name(row), "") for row in range(len(data.catalog))])
+    column = group_column(groups.get(data.catalog.name(row), "") for row in range(len(data.catalog)))
     return data.with_catalog(replace(data.catalog, groups=column))
 
 
@@ -94,7 +107,7 @@ def entries_of(table: Table, labelled: bool = True) -> list[Entry]:
             missing[table.locator.direct(name) if name else table.path] = f"{name or 'no name'} (line {row.line})"
         return found[0] if len(found) == 1 else None
 
-    entries, own_split = [], split_of_list(table.path)
+    entries, own_split = [], table.locator.split
     for row, group in zip(table.rows, _groups(table), strict=True):
         split = own_split if table.split is None else row.cell(table.split)
         split = split and (names.split_of(split) or split.lower())
@@ -157,7 +170,7 @@ def _tables(paths: Sequence[str], folder: Folder, job: Job) -> list[Table]:
     for path in paths if tables else ():
         if path not in read and split_of_list(path) in ("train", "val") and len(read_text(path).split()) > 1:
             job.report([path], "A list names no image that exists", "Restore the missing files.", "missing-file")
-    splits = [split_of_list(table.path) for table in tables]
+    splits = [table.locator.split for table in tables]
     if len(tables) > 1 and (len(set(splits)) < len(splits) or (None in splits and not all(map(_is_list, paths)))):
         found = [table.path for table in tables]
         problem = f"{folder.path} has several tables that name images: {listing(list(map(os.path.basename, found)))}."
@@ -191,6 +204,10 @@ def _from_rows(tables: Sequence[Table], folder: Folder, job: Job) -> Dataset:
     if all(entry.target == "-1" for entry in entries if entry.split == "test"):  # a stand-in for withheld labels
         entries = [entry._replace(target=None) if entry.split == "test" else entry for entry in entries]
     flagged = [table.header[column] for table in tables for column in table.one_hot]
+    labels = {entry.target for entry in entries if entry.target}
+    gaps = {label for label in labels if fold(label) in _GAPS}
+    if labels > gaps and None not in map(whole_number, labels - gaps):  # among names, "NA" may be a class
+        entries = [entry._replace(target=None) if entry.target in gaps else entry for entry in entries]
     if not flagged and (numbered := _numbered(entries, tables)) is not None:
         return job.dataset(name, numbered, "ids", legends.of_ids(folder))
     return job.dataset(name, entries, "names", flagged)
@@ -219,6 +236,7 @@ def _read(paths: Sequence[str], folder: Folder, job: Job, others: Sequence[Layou
 
 def from_tables(paths: Sequence[str], folder: Folder, job: Job, others: Sequence[Layout]) -> Dataset | None:
     """`others` are the layouts that give the targets, masks first, where the tables give only splits or groups."""
+    paths = [path for path in paths if path != job.colour_table]
     if job.thorough or (data := long_lists.read(paths, folder, job)) is None:
         data = _read(paths, folder, job, others)
     return data if data is None or data.groups is not None else _with_groups_beside(data, paths, folder)

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from pixmill import formats
+from pixmill.formats.envi import DATA_SUFFIXES
 from pixmill.layouts import names
 from pixmill.layouts.tree import MAX_DEPTH, Folder
 from pixmill.legend import fold
 
-LIST_FOLDERS = ("lists", "list", "splits", "meta")
+LIST_FOLDERS = ("lists", "list", "splits", "meta", "imagesets")
 _UNPADDED = "//"  # starts no real key
 _REMEMBERED = 2048  # the first names are asked for again while the columns are worked out
 _MOST_NAMESAKES = 64  # beyond this, narrowing them down for each row would take quadratic time
@@ -19,7 +20,8 @@ class Locator:
     """A name is a path from the list's folder or the dataset's. Failing that, name and file must end alike."""
 
     def __init__(self, root: Folder, list_path: str) -> None:
-        self.root, self.split = root, names.split_of_list(list_path)
+        self.root = root
+        self.split = names.split_of_list(list_path) or self.split_around(list_path)
         self.bases = list(dict.fromkeys([root.path, os.path.dirname(list_path)]))
         self._early: dict[str, Sequence[str]] = {}
 
@@ -34,7 +36,8 @@ class Locator:
         endings: dict[str, list[str]] = {}
         for folder in self.root.walk():
             above = [fold(part) for part in folder.parts[len(self.root.parts) :]]
-            files = [(folder.join(name), [*above, names.key(name)]) for name in folder.files if formats.is_raster(name)]
+            paths = dict.fromkeys([*map(folder.join, filter(formats.is_raster, folder.files)), *folder.rasters])
+            files = [(path, [*above, names.key(path)]) for path in paths if path != folder.path]
             series = [(folder.path, above)] if above and folder.path in folder.rasters[:1] else []
             for path, parts in files + series:
                 whole.setdefault("/".join(parts), []).append(path)
@@ -52,6 +55,8 @@ class Locator:
 
     def _search(self, name: str) -> Sequence[str]:
         name = name.replace("\\", "/")
+        if name.lower().endswith(DATA_SUFFIXES):  # an ENVI cube is known by its header
+            name = os.path.splitext(name)[0] + ".hdr"
         if extension := name[len(names.stem(name)) :].lower():
             # A list that was opened from its own lists/ folder names files from the folder above.
             above = [os.path.dirname(self.root.path)] if "/" in name and fold(self.root.name) in LIST_FOLDERS else []

@@ -5,16 +5,19 @@ import re
 from functools import lru_cache
 
 from pixmill import formats
+from pixmill.formats.envi import DATA_SUFFIXES
 from pixmill.legend import fold
 
 MASK_WORDS = frozenset(
     {"mask", "label", "lbl", "annotation", "annot", "anno", "ann", "gt", "groundtruth", "truth", "seg", "segmentation"}
+    | {"segmap", "labelmap", "segmask"}
 )
 IMAGE_WORDS = frozenset({"image", "img", "imaging", "photo", "picture", "frame", "volume", "scan", "cube", "input"})
 _SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
+    **dict.fromkeys(("eval", "evaluation"), "eval"),
     "trainval": "trainval",
 }
 _SPLIT_VARIANTS = ("aug", "extra")
@@ -61,7 +64,9 @@ def stem(path: str) -> str:
     """A path without its image extension, if it has one."""
     if not formats.is_raster(path):
         return path
-    return os.path.splitext(path[:-3] if path.lower().endswith(".gz") else path)[0]
+    base, extension = os.path.splitext(path)
+    double = extension.lower() == ".gz" or (extension.lower() == ".hdr" and base.lower().endswith(DATA_SUFFIXES))
+    return os.path.splitext(base)[0] if double else base
 
 
 def key(path: str) -> str:

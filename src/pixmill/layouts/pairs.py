@@ -33,10 +33,10 @@ def _owners(masks: Folder, others: list[Folder]) -> list[Folder]:
         return named
     peers = [part for part in others if names.split_in(part.name) == split]
     likely = [part for part in peers if part in twins or names.is_images(part.name) or len(peers) == 1]
-    return [part for part in likely if _share_names(part, masks)]
+    return [part for part in likely if share_names(part, masks)]
 
 
-def _share_names(images: Folder, masks: Folder) -> bool:
+def share_names(images: Folder, masks: Folder) -> bool:
     """Whether these are images and their masks. Class folders such as "mask" and "no mask" may be numbered alike."""
     if not names.is_images(images.name) and any(path.lower().endswith((".jpg", ".jpeg")) for path in masks.all_rasters):
         return False

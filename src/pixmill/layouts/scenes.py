@@ -18,21 +18,27 @@ from pixmill.layouts.tree import Folder
 from pixmill.raster import Array
 
 IDX_IMAGES = re.compile(r"(.*)images[-._]idx3[-._]ubyte(\.gz)?", re.IGNORECASE)
+_LABEL_VARIABLE = re.compile(r"(.*\.)?(map|y|gnd|grd|ground_?t\w*|class(es|_?map)?)", re.IGNORECASE)
 
 
 def scene(path: str, labels: str | None, labels_key: str | None, job: Job) -> Dataset:
     """Without `labels`, a file's own labels count if it has one variable that is named like them."""
-    if labels is None and labels_key is None and (labels_key := _own_labels(path)) is None:
+    if labels is None and labels_key is None and (labels_key := own_labels(path, job)) is None:
         formats.probe(path)  # an archive or a document is refused now
         return job.dataset("scene", [Entry(path)], "unlabelled")
     return Dataset.of(Catalog([path], [labels or path], layout="scene", labels_key=labels_key), {})
 
 
-def _own_labels(path: str) -> str | None:
-    shapes = formats.variables(path)
+def own_labels(path: str, job: Job) -> str | None:
+    """The variable that holds a cube's labels in the cube's own file."""
+    shapes = formats.variables(path) if path.lower().endswith((".mat", ".npz")) else {}
     sides = [set(shape) for shape in shapes.values() if len(shape) > 2]
-    maps = [name for name, shape in shapes.items() if len(shape) == 2 and any(set(shape) <= own for own in sides)]
-    named = [name for name in maps if names.is_masks(name) and min(shapes[name]) > 1]
+    matrices = {name: shape for name, shape in shapes.items() if len(shape) == 2 and min(shape) > 1}
+    lengths = {side for shape in matrices.values() for side in shape}  # a bands x pixels matrix has them all in a row
+    maps = [name for name, (h, w) in matrices.items() if h * w in lengths or any({h, w} <= own for own in sides)]
+    named = list(filter(names.is_masks, maps)) or list(filter(_LABEL_VARIABLE.fullmatch, maps))
+    if maps and not named:
+        job.notices.append(f"{path} is opened without labels. If {listing(maps)} holds them, name it with labels_key=.")
     if len(named) > 1:
         problem = f"{path} has several variables that could be its labels: {listing(named)}."
         raise DataError(f"{problem} Choose one with labels_key=.", "ambiguous-variable", [path])

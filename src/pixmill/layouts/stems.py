@@ -3,17 +3,19 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import product
 
 _ENDS = (r"[\W_]+[^\W_]+$", r"(?:[\W_]+[^\W_]+){2}$", r"(?<=\d)\D+$", r"(?:mask|label|seg|gt)s?$")
 _STARTS = (r"^[^\W_]+[\W_]+", r"^\D+(?=\d)")
 _AFFIXES = [re.compile(pattern) for pattern in _ENDS + _STARTS]
+_PADDING = re.compile(r"(?<!\d)0+(?=\d)")
 
 Name = tuple[str, str]
 """A file's subfolder and its stem."""
 
 
 def _spellings(names: Sequence[Name]) -> list[list[Name]]:
-    """The names as they are, and less each prefix or suffix that most of them share."""
+    """The names as they are, and less each prefix or suffix that most of them share; then all without leading zeros."""
     found = [list(names)]
     for pattern in _AFFIXES:
         shared = Counter(match[0] for _, stem in names if (match := pattern.search(stem)) and match[0] != stem)
@@ -22,15 +24,16 @@ def _spellings(names: Sequence[Name]) -> list[list[Name]]:
         if 2 * count >= len(names) and (affix == "_0000" or re.fullmatch(r"[\W_]*[^\W\d_]\D*\d?", affix)):
             cut = str.removesuffix if pattern.pattern.endswith("$") else str.removeprefix
             found.append([(folder, cut(stem, affix)) for folder, stem in names])
-    return found
+    return found + [[(folder, _PADDING.sub("", stem)) for folder, stem in spelling] for spelling in found]
 
 
 def match(images: Sequence[Name], masks: Sequence[Name]) -> list[list[int]]:
     """For each image, the masks that have its name."""
     best = (list(images), list(masks))
     if not set(images) <= set(masks):
-        ways = [(own, other) for own in _spellings(images) for other in _spellings(masks)]
-        best = max(ways, key=lambda way: len(set(way[0]) & set(way[1])))
+        sides = ([(spelling, set(spelling)) for spelling in _spellings(side)] for side in (images, masks))
+        own, other = max(product(*sides), key=lambda way: len(way[0][1] & way[1][1]))
+        best = (own[0], other[0])
     places: dict[Name, list[int]] = {}
     for at, name in enumerate(best[1]):
         places.setdefault(name, []).append(at)

@@ -15,8 +15,8 @@ from pixmill.layouts.tree import Folder
 from pixmill.legend import fold
 
 _FILE_WORDS = names.IMAGE_WORDS | {"file", "filename", "path", "filepath", "filepaths", "name", "id"}
-_ID_WORDS = {"id", "no", "nr", "num", "number", "code", "name"}
-GROUP_WORDS = ("patient", "subject", "participant", "case", "group", "lesion")
+_ID_WORDS = {"id", "no", "nr", "num", "number", "code", "name", "uid", "uuid", "identifier", "barcode", "key"}
+GROUP_WORDS = ("patient", "pid", "mrn", "subject", "participant", "case", "group", "lesion")
 _LABELS = (("label",), ("class",), ("target",), ("class", "name"), ("label", "name"))
 _LABEL_WORDS = {"label", "class", "target", "category", "diagnosis", "dx"}
 _SPLIT_COLUMNS = (("split",), ("set",), ("subset",), ("partition",), ("data", "set"), ("data", "split"))
@@ -91,8 +91,8 @@ class Table:
             for column in self._others:
                 title = names.words(re.sub(f"(?i)^{kind}", f"{kind} ", self.header[column]))
                 # A bare "lesion" or "group" is the label where nothing else could be.
-                alone = kind != "patient" and len(title) == 1 and self._is_last(column)
-                if title[:1] == (kind,) and set(title[1:]) <= _ID_WORDS and not alone:
+                alone = kind not in GROUP_WORDS[:3] and len(title) == 1 and self._is_last(column)
+                if set(title) - _ID_WORDS == {kind} and title[0] not in ("no", "num", "number") and not alone:
                     found.append(column)
         return found
 

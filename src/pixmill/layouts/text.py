@@ -9,10 +9,9 @@ import unicodedata
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from bs4.dammit import UnicodeDammit
-
 from pixmill import formats
 from pixmill.errors import DataError
+from pixmill.formats.text import decode
 from pixmill.legend import fold
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".lst", ".tab")
@@ -44,10 +43,10 @@ def read_text(path: str) -> str:
         if (size := os.path.getsize(path)) > MAX_TEXT_BYTES:
             raise refuse(path, f"has {size:,} bytes, over the limit of {MAX_TEXT_BYTES:,}. Divide it.", "too-large")
         with open(path, "rb") as file:
-            text = UnicodeDammit(file.read(), user_encodings=["utf-8", "windows-1252"]).unicode_markup if size else ""
+            text = decode(file.read())
     except OSError as error:
         raise refuse(path, f"cannot be opened: {error.strerror}.", "unreadable") from error
-    if text is None or "\0" in text:
+    if "\0" in text:
         raise refuse(path, "is not text. Save it as CSV (UTF-8).")
     return text
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from pixmill import formats
 from pixmill.columns import natural
 from pixmill.errors import DataError
+from pixmill.formats import dicom, envi
 from pixmill.formats.detect import DICOM_SUFFIXES, PHOTO_SUFFIXES
 from pixmill.layouts import names
 from pixmill.legend import fold
@@ -65,21 +66,22 @@ class Folder:
 
     @cached_property
     def rasters(self) -> list[str]:
-        """The images directly in this folder. DICOM slices are one image, whose path is the folder's."""
+        """The images directly in this folder. A DICOM volume is one image, whose path is the folder's."""
         found = [name for name in self.files if formats.is_raster(name)]
+        described = {envi.described_tiff(self.join(name)) for name in found if name.lower().endswith(".hdr")}
+        found = [name for name in found if self.join(name) not in described] if any(described) else found
         whole = [self.join(name) for name in sorted(found, key=natural) if not name.lower().endswith(DICOM_SUFFIXES)]
         if len(whole) > len(found) - len(whole) and len(whole) > 2:
             return [self.join(name) for name in sorted(found, key=natural)]  # a few slices among pictures
         if len(whole) < len(found) or (len(found) <= 2 and self._holds_bare_dicom()):
+            if pictures := dicom.pictures(self.path):
+                return sorted([*pictures, *whole], key=natural)
             return [self.path, *(path for path in whole if not path.lower().endswith(PHOTO_SUFFIXES))]  # previews
         return whole
 
     def _holds_bare_dicom(self) -> bool:
-        if not any(not os.path.splitext(name)[1][1:].isalpha() for name in self.files):
-            return False
-        from pixmill.formats.dicom import holds_dicom
-
-        return holds_dicom(self.path)
+        bare = any(not os.path.splitext(name)[1][1:].isalpha() for name in self.files)
+        return bare and dicom.holds_dicom(self.path)
 
     @cached_property
     def split(self) -> str | None:
