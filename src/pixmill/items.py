@@ -1,76 +1,16 @@
 """A dataset's items in the form that the render step reads."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from pixmill import formats
-from pixmill.dataset import Dataset
-from pixmill.errors import DataError
-from pixmill.raster import Array, Raster
+from pixmill.raster import Array
 from pixmill.render import describe, renderable
-from pixmill.system import parallel_map
 from pixmill.windows import three
 
-_PROBED_FILES = 4096
 _CHUNK_VALUES = 1 << 22
-
-
-def readable(data: Dataset, indices: range | list[int]) -> Iterator[tuple[int, Raster]]:
-    """The rasters that can be read. A bad file is reported when its turn as a sample comes, or here if all are bad."""
-    failure, found = None, False
-    for index in indices:
-        try:
-            raster = data.raster(index)
-        except DataError as error:
-            failure = failure or error
-            continue
-        found = True
-        yield index, raster
-    if failure and not found:
-        raise failure
-
-
-def corner_pixel(data: Dataset, raster: Raster) -> Array:
-    """One pixel, which shows the type and the channels that samples have."""
-    return data.pixels(raster, (slice(1),) * len(raster.size))
-
-
-def batch_channels(data: Dataset, raster: Raster, wanted: int | None) -> int:
-    """How many channels a batch has. Photos become RGB if they differ, or if statistics for three are `wanted`."""
-    catalog, channels = data.catalog, corner_pixel(data, raster).shape[-1]
-    if channels != raster.channels or channels == 3 or channels > 4 or len(raster.size) == 3:
-        return int(channels)
-    if wanted == 3 and (channels == 1 or (raster.path and formats.photo_shape(raster.path))):
-        return 3
-    if isinstance(catalog.images, np.ndarray):
-        return int(channels)
-
-    def probe(row: int) -> int:
-        image = catalog.images[row]
-        return (formats.photo_shape(image) or (channels,))[-1] if isinstance(image, str) else int(image.channels)
-
-    # The whole catalog is asked, so that all its splits agree.
-    rows = np.linspace(0, len(catalog) - 1, min(len(catalog), _PROBED_FILES)).round().astype(int)
-    found = parallel_map(lambda part: {probe(row) for row in part.tolist()}, np.array_split(rows, 32))
-    return int(channels) if set().union(*found) == {channels} else 3
-
-
-def with_channels(values: Array, channels: int, name: str) -> Array:
-    """Grey as RGB, or a photo without its alpha, where the batch needs that."""
-    found = values.shape[-1]
-    if found == channels:
-        return values
-    if channels != 3:
-        raise DataError(
-            f"{name} has {found} channels, but the photos sampled from its dataset all have {channels}. "
-            "To batch them all as RGB, pass normalize=(mean, std) with three values each.",
-            "band-mismatch",
-            [name],
-        )
-    return values[..., :3] if found == 4 else np.repeat(values[..., :1], 3, axis=-1)
 
 
 def blanked(values: Array, keep: Array | None) -> Array:

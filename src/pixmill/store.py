@@ -15,7 +15,8 @@ import numpy as np
 from pixmill import __version__, cache, formats
 from pixmill.dataset import Dataset
 from pixmill.errors import DataError, log
-from pixmill.items import Item, blanked, corner_pixel, with_channels
+from pixmill.form import Form
+from pixmill.items import Item, blanked
 from pixmill.raster import Array, Raster
 from pixmill.render import SOURCE, renderable
 from pixmill.system import cores, lock_for, parallel_map, readers
@@ -38,20 +39,20 @@ class Store:
         choice: CacheChoice,
         skipped: dict[str, str] | None,
         *,
-        channels: int,
+        form: Form,
         windowed: bool,
         blank: bool,
         reduce: Callable[[int, int], int] | None,
     ) -> None:
         """`skipped` collects bad files, or is None if they raise. `windowed` says that samples are parts of items."""
         self.data, self.skipped = data, skipped
-        self._channels, self._windowed, self._blank, self._reduce = channels, windowed, blank, reduce
+        self._form, self._windowed, self._blank, self._reduce = form, windowed, blank, reduce
         self._memory: cache.Memory[Item] | None = cache.Memory() if choice else None
         self._disk = None
         if choice and choice not in (True, "auto"):
             root = cache.default_folder() if choice == "disk" else Path(choice).expanduser()
             source = os.path.abspath(data.catalog.source or os.path.dirname(data.catalog.path(0) or ""))
-            self._disk = cache.Disk(root, source, f"{__version__} {data.recipe} {channels}")
+            self._disk = cache.Disk(root, source, f"{__version__} {data.recipe} {form}")
         # Neighbouring samples share an item, so the latest few stay even where nothing is cached.
         self._recent: deque[tuple[int, Item]] = deque(maxlen=min(cores(), 4) if windowed else 0)
         self._mapped: deque[tuple[int, Item]] = deque(maxlen=_MAPPED_ITEMS)
@@ -182,18 +183,17 @@ class Store:
         raster = data.catalog.raster(row, self._reduce)
         size, name = raster.full_size or raster.size, data.catalog.name(row)
         mask = np.ascontiguousarray(data.mask(index, raster)) if data.has_masks else None
-        is_bytes = corner_pixel(data, raster).dtype == np.uint8
+        convert, is_bytes = self._form.conversion(data, raster, name)
         item = Item(size, raster.spacing, is_bytes, round(max(size) / max(raster.size)), None, mask)
         if self._windowed and raster.mapped and not self._loads_whole(raster):
             keep = data.footprint(index) if self._blank else None
 
             def cut(box: Any) -> Array:
-                values = with_channels(data.values(raster, box), self._channels, name)
-                return blanked(values, None if keep is None else keep[box])
+                return blanked(convert(data.values(raster, box)), None if keep is None else keep[box])
 
             item.cut, item.holes = cut, self._blank or raster.nodata is not None or raster.stored.dtype.kind == "f"
             return item
-        image = renderable(with_channels(data.values(raster), self._channels, name))
+        image = renderable(convert(data.values(raster)))
         # A view of a mapped file would hold it open, and would fault if it were cut short.
         item.image = image.copy() if raster.mapped and np.may_share_memory(image, raster.stored) else image
         item.holes = self._windowed and image.dtype.kind == "f" and bool(np.isnan(image.max()))

@@ -269,11 +269,11 @@ class Intensity:
     drop: BandDrop | None = None
     noise: Noise | None = None
 
-    def scale(self, is_bytes: bool) -> tuple[float, float]:
+    def scale(self, unit: float) -> tuple[float, float]:
         """The (zero, span) of raw values that normalisation sees as 0 and 1."""
         if self.window:
             return self.window.low, self.window.high - self.window.low
-        return 0.0, 255.0 if is_bytes else 1.0
+        return 0.0, unit
 
 
 Transform = Geometric | IntensityWindow | ColorJitter | BandDrop | Noise | Function

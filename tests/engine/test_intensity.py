@@ -201,3 +201,30 @@ def test_a_batch_transform_can_mix_up():
 def test_impossible_settings_are_refused(make):
     with pytest.raises(ValueError):
         make()
+
+
+def test_volumes_of_mixed_types_are_read_on_one_scale():
+    volume = random_image((5, 6, 7, 1))
+    for types in (["u1", "f4", "u1"], ["f4", "f4", "u1"], ["u1", "u1", "f4"]):
+        data = pm.Dataset.from_arrays([volume.astype(t) for t in types], [0] * 3, splits=["train", "train", "test"])
+        for x in (joined(data, normalize="auto")[0], joined(data, normalize=pm.Loader(data).stats)[0]):
+            np.testing.assert_allclose(x, [(volume - volume.mean()) / volume.std()] * 3, atol=1e-5)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+def test_8_and_16_bit_grey_and_colour_photos_batch_alike(tmp_path, order, suffix):
+    grey = random_image((8, 8))
+    for i, pixels in enumerate([grey, np.dstack([grey] * 3), grey * np.uint16(257)][::order]):
+        Image.fromarray(pixels).save(tmp_path / f"{i}.{suffix}")
+    x, *_ = joined(pm.open(tmp_path), normalize="auto", shuffle=True)
+    np.testing.assert_allclose(x, [np.dstack([(grey - grey.mean()) / grey.std()] * 3)] * 3, atol=1e-5)
+
+
+def test_a_function_may_drop_the_channel_axis_but_not_mix_target_types():
+    image = random_image((4, 6, 3))
+    np.testing.assert_array_equal(
+        batches(copies(image), None, [lambda x, y, _: (x[..., 1], y)])[0][0], [[image[..., 1]]]
+    )
+    with pytest.raises(TypeError, match="floats for others"):
+        batches(numbered(4), None, [lambda x, y, _: (x, y or 0.9)])

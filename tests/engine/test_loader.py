@@ -286,3 +286,10 @@ def test_cuda_batches_equal_cpu_batches(tmp_path, options):
     data = pm.open(pair_folders(tmp_path, 40))
     on_gpu = list(training(data, output="torch", device="cuda", **options))
     assert_same([(x.cpu(), y.cpu()) for x, y in on_gpu], list(training(data, **options)))
+
+
+def test_set_epoch_outlasts_a_pass_that_is_still_open():
+    loader = pm.Loader(numbered(9), batch_size=2, shuffle=True)
+    for _ in loader:
+        loader.set_epoch(5)
+    assert loader.epoch == 5

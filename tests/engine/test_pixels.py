@@ -85,7 +85,16 @@ def test_random_resized_crop_draws_boxes_as_torchvision_does(shape):
 
 @pytest.mark.parametrize(
     ("size", "channels"),
-    [((40, 50), 1), ((40, 50), 3), ((9, 14), 6), ((9, 14), 37), ((12, 17, 20), 1), ((12, 17, 20), 2), ((20, 1), 3)],
+    [
+        ((40, 50), 1),
+        ((40, 50), 3),
+        ((9, 14), 6),
+        ((9, 14), 37),
+        ((12, 17, 20), 1),
+        ((12, 17, 20), 2),
+        ((20, 1), 3),
+        ((1, 30, 30), 1),
+    ],
 )
 def test_rotation_equals_scipy(size, channels):
     image, mask = random_image((*size, channels), np.int16), random_image(size) % 7
@@ -199,3 +208,11 @@ def test_a_large_jpeg_is_decoded_small_without_moving(tmp_path):
     data = pm.open(tmp_path)
     x, *_ = joined(data, None, [pm.Resize((100, 130))])
     assert np.abs(x[0] - antialiased(data[0].image, (100, 130))).max() < 2
+
+
+@pytest.mark.parametrize("axis", range(3))
+def test_no_data_does_not_spread_along_the_axis_of_a_rotation(axis):
+    volume = np.ones((9, 9, 9, 1), np.float32)
+    np.moveaxis(volume, axis, 0)[[4, 7]] = np.nan
+    x, *_ = joined(copies(volume), None, [pm.Rotate(40, axes="zyx"[axis])])
+    assert np.moveaxis(x[0], axis, 0)[:, 4, 4, 0].tolist() == [1, 1, 1, 1, 0, 1, 1, 0, 1]

@@ -38,6 +38,8 @@ class _Cursor:
     loaded: bool = False
     """Whether the next pass starts at `position`."""
     restarts: int = 0
+    moves: int = 0
+    """How often the user has moved it. A pass that began before a move leaves it alone."""
 
 
 def _positive(name: str, value: int | None) -> None:
@@ -192,7 +194,9 @@ class Loader:
 
     def _move(self, cursor: _Cursor) -> None:
         self._steps = iter(())
-        vars(self._cursor).update(vars(cursor))  # in place: an iterator that has not started shares it
+        vars(self._cursor).update(
+            vars(cursor), moves=self._cursor.moves + 1
+        )  # in place: an iterator that has not started shares it
 
     @cached_property
     def _identity(self) -> dict[str, str]:
@@ -248,7 +252,7 @@ def _batches(
                 f"Epoch {cursor.epoch} keeps being left early, so each pass repeats its first batches. "
                 "Call set_epoch, use next_batch, or shorten epochs with epoch_length."
             )
-    epoch, key = cursor.epoch, key_of(cursor.seed, cursor.epoch)
+    epoch, moves, key = cursor.epoch, cursor.moves, key_of(cursor.seed, cursor.epoch)
     schedule, step = replace(whole, start=cursor.position if cursor.loaded else 0), 0
     cursor.loaded, steps, result = False, len(schedule), None
     running = Pass(pipeline, sender, schedule, key, threads) if steps else None
@@ -260,13 +264,15 @@ def _batches(
             if result:
                 sender.hand_over(result)
             if result and step < steps:
-                cursor.epoch, cursor.position = epoch, schedule.reached(step)
+                if cursor.moves == moves:
+                    cursor.epoch, cursor.position = epoch, schedule.reached(step)
                 yield result
                 result = None
     finally:
         if running:
             running.close()
     # Trainers take the last batch and never ask again, so the epoch ends before it is handed out.
-    cursor.epoch, cursor.position, cursor.restarts = epoch + 1, 0, 0
+    if cursor.moves == moves:
+        cursor.epoch, cursor.position, cursor.restarts = epoch + 1, 0, 0
     if result:
         yield result

@@ -91,6 +91,7 @@ class Batch:
             rng = np.random.Generator(np.random.SFC64(int(self.block.draws.keys[row])))
             for function in pipeline.functions:
                 image, target = _pair(function(image, target, rng), function, "(image, target)")
+            image = image[..., None] if image.ndim == len(size) else image
             image = image if pipeline.settings.channels_last else np.moveaxis(image, -1, 0)
             kind = np.float32 if target.dtype.kind == "f" else np.int64
             images, targets = self._room(image.shape, target.shape, kind, row)
@@ -105,6 +106,8 @@ class Batch:
                 self._shapes = (shape, target, row)
         if (shape, target) != self._shapes[:2]:
             raise self._mismatch(sorted([(row, shape), (self._shapes[2], self._shapes[0])]))
+        if self._arrays[1].dtype != kind:
+            raise TypeError("The transforms return whole-number targets for some samples, and floats for others.")
         return self._arrays
 
     def _mismatch(self, samples: list[tuple[int, tuple[int, ...]]]) -> DataError:

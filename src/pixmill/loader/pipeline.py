@@ -11,7 +11,8 @@ import numpy as np
 from pixmill.dataset import Dataset
 from pixmill.draws import Draws, key_of, shuffled
 from pixmill.errors import DataError, size_text
-from pixmill.items import Item, batch_channels, readable
+from pixmill.form import Form, readable
+from pixmill.items import Item
 from pixmill.loader import statistics
 from pixmill.loader.statistics import Stats
 from pixmill.raster import Array
@@ -53,7 +54,8 @@ class Pipeline:
         data, sample, normalize = settings.data, settings.sample, settings.normalize
         _, first = next(readable(data, range(len(data))))
         self.ndim = len(first.size)
-        self.channels = batch_channels(data, first, len(normalize.mean) if isinstance(normalize, Stats) else None)
+        self._form = Form.of(data, first, len(normalize.mean) if isinstance(normalize, Stats) else None)
+        self.channels = self._form.channels
         self._size = None if sample is None else per_axis(sample.size, self.ndim, sample)
         self._needs_spacing = any(isinstance(transform, Spacing) for transform in self.geometric)
         self._reductions: dict[tuple[int, int], int] = {}
@@ -68,7 +70,7 @@ class Pipeline:
             data,
             settings.cache,
             skipped if settings.skip else None,
-            channels=self.channels,
+            form=self._form,
             windowed=sample is not None,
             blank=blank,
             reduce=reduce,
@@ -92,7 +94,7 @@ class Pipeline:
         if not isinstance(how, str):
             return how and statistics.fitted(how, self.channels)
         training = statistics.source(self.data, self.settings.shuffle, how)
-        return statistics.measure(training, how, self.channels, self.intensity)
+        return statistics.measure(training, how, self._form, self.intensity)
 
     @cached_property
     def renderer(self) -> Renderer:
@@ -179,7 +181,9 @@ class Pipeline:
 def _cut_out(plan: Plan, items: Sequence[Item]) -> Plan:
     """The plan with each window's box of a mapped item read into memory."""
     windows = plan.windows
-    margin = windows.reach + np.where(windows.shrink > 1, 2 * windows.shrink + 2, 0)
+    # Filtering before a rotation reads a wider box than it uses, along every axis.
+    shrink = windows.shrink
+    margin = windows.reach + np.where((shrink > 1).any(axis=1, keepdims=True), 2 * shrink.clip(1) + 2, 1e-6)
     low = np.floor(windows.centre - margin + 0.5).clip(0, (windows.image - 2).clip(0)).astype(np.int64)
     high = np.minimum(np.maximum(np.floor(windows.centre + margin + 0.5), low + 2), windows.image).astype(np.int64)
     parts = [

@@ -9,7 +9,7 @@ import numpy as np
 from pixmill.dataset import Dataset
 from pixmill.draws import key_of, shuffled
 from pixmill.errors import DataError
-from pixmill.items import corner_pixel, readable, with_channels
+from pixmill.form import Form, readable
 from pixmill.raster import Array, Raster
 from pixmill.system import parallel_map
 from pixmill.transforms import Intensity
@@ -20,11 +20,22 @@ _FEWEST_ITEMS, _MOST_FILES = 8, 2048
 _RUN = 256  # neighbouring pixels share the pages of a mapped file
 
 
-class Stats(NamedTuple):
-    """A batch is (values - mean) / std for each channel, with 8-bit values read as 0..1."""
-
+class _Pair(NamedTuple):
     mean: Array
     std: Array
+
+
+class Stats(_Pair):
+    """(mean, std) for each channel: a batch is (values / unit - mean) / std."""
+
+    unit: float | None = None
+    """255 if they were measured on 8-bit data alone, and otherwise 1. None is 255 for each item that is 8-bit."""
+
+    @classmethod
+    def of(cls, mean: Any, std: Any, unit: float | None) -> "Stats":
+        stats = cls(np.asarray(mean, np.float64), np.asarray(std, np.float64))
+        stats.unit = unit
+        return stats
 
 
 def given(normalize: Any) -> Stats:
@@ -36,7 +47,7 @@ def given(normalize: Any) -> Stats:
         raise ValueError(f'normalize is "auto", "max", None or (mean, std), not {normalize!r}.') from None
     if not (np.isfinite(mean).all() and np.isfinite(std).all() and (std > 0).all()):
         raise ValueError(f"normalize needs finite means and deviations above 0, not {normalize!r}.")
-    return Stats(mean.flatten(), std.flatten())
+    return Stats.of(mean.flatten(), std.flatten(), getattr(normalize, "unit", None))
 
 
 def fitted(stats: Stats, channels: int) -> Stats:
@@ -45,7 +56,7 @@ def fitted(stats: Stats, channels: int) -> Stats:
             f"normalize has values for {len(stats.mean)} channels, but the images have {channels}. "
             "Give one value, or one for each channel."
         )
-    return Stats(*(np.resize(part, channels) for part in stats))
+    return Stats.of(np.resize(stats.mean, channels), np.resize(stats.std, channels), stats.unit)
 
 
 def source(data: Dataset, shuffle: bool, how: str) -> Dataset:
@@ -63,21 +74,24 @@ def source(data: Dataset, shuffle: bool, how: str) -> Dataset:
 _measured: "weakref.WeakKeyDictionary[Dataset, dict[object, Array]]" = weakref.WeakKeyDictionary()
 
 
-def measure(data: Dataset, how: str, channels: int, intensity: Intensity) -> Stats:
+def measure(data: Dataset, how: str, form: Form, intensity: Intensity) -> Stats:
     """Mean and deviation ("auto"), or zero and the maximum ("max"), of each band, without no-data."""
-    known, key = _measured.setdefault(data, {}), (channels, intensity.window, how)
+    known, key = _measured.setdefault(data, {}), (form, intensity.window, how)
     if key not in known:
-        known[key] = _moments(data, channels, intensity, how == "max")
-    count, total, squares, top = known[key]
+        known[key] = _moments(data, form, intensity, how == "max")
+    count, total, squares, wide, top = known[key]
+    unit = 1.0 if wide.any() else 255.0
+    span = intensity.scale(unit)[1]
     if how == "max":
-        return Stats(np.zeros(channels), np.where(top > 0, top, 1.0))
+        return Stats.of(np.zeros(form.channels), np.where(top > 0, top / span, 1.0), unit)
     mean = total / count.clip(1)
     variance = squares / count.clip(1) - mean**2
-    return Stats(mean, np.sqrt(np.where(variance > 1e-12 * mean**2, variance, 1.0)))  # a constant band becomes 0
+    variance[variance <= 1e-12 * mean**2] = span**2  # a constant band becomes 0
+    return Stats.of(mean / span, np.sqrt(variance) / span, unit)
 
 
-def _moments(data: Dataset, channels: int, intensity: Intensity, with_top: bool) -> Array:
-    """Rows of count, sum, sum of squares and maximum, over a sample that is the same for every loader."""
+def _moments(data: Dataset, form: Form, intensity: Intensity, with_top: bool) -> Array:
+    """Rows of count, sum, sum of squares, items that are not 8-bit and maximum, over a fixed sample."""
     if not len(data):
         raise DataError("The training split is empty, so it gives no statistics. Pass normalize=(mean, std).")
     _, first = next(readable(data, range(len(data))))
@@ -88,8 +102,8 @@ def _moments(data: Dataset, channels: int, intensity: Intensity, with_top: bool)
 
     def of_raster(raster: Raster, index: int) -> Array:
         values = _training_values(data, index, raster, _VALUES // min(count, _FEWEST_ITEMS // 2))
-        values = with_channels(values, channels, data.catalog.name(int(data.rows[index])))
-        return _sums(values, intensity, corner_pixel(data, raster).dtype == np.uint8, with_top)
+        convert, is_bytes = form.conversion(data, raster, data.catalog.name(int(data.rows[index])))
+        return _sums(convert(values), intensity, is_bytes, with_top)
 
     def of_item(index: int) -> Array | DataError:
         try:
@@ -104,7 +118,7 @@ def _moments(data: Dataset, channels: int, intensity: Intensity, with_top: bool)
     parts = np.array([result for result in results if not isinstance(result, DataError)])
     if not len(parts):
         raise next(result for result in results if isinstance(result, DataError))
-    return np.vstack([parts[:, :3].sum(axis=0), parts[:, 3].max(axis=0)])
+    return np.vstack([parts[:, :4].sum(axis=0), parts[:, 4].max(axis=0)])
 
 
 def _training_values(data: Dataset, index: int, raster: Raster, limit: int) -> Array:
@@ -122,8 +136,9 @@ def _training_values(data: Dataset, index: int, raster: Raster, limit: int) -> A
 
 def _sums(values: Array, intensity: Intensity, is_bytes: bool, with_top: bool) -> Array:
     channels = values.shape[-1]
-    values, (zero, span) = values.reshape(-1, channels), intensity.scale(is_bytes)
-    sums, step = np.zeros((4, channels)), max(1, (1 << 16) // channels)
+    values, zero = values.reshape(-1, channels), intensity.scale(1)[0]
+    sums, step = np.zeros((5, channels)), max(1, (1 << 16) // channels)
+    sums[3] = not is_bytes
     for at in range(0, len(values), step):
         chunk = values[at : at + step].T.astype(np.float64, order="C" if channels < 16 else "K")
         if intensity.window:
@@ -135,6 +150,5 @@ def _sums(values: Array, intensity: Intensity, is_bytes: bool, with_top: bool) -
         sums[1] += chunk.sum(axis=1)
         sums[2] += np.einsum("cn,cn->c", chunk, chunk)
         if with_top:
-            sums[3] = np.maximum(sums[3], chunk.max(axis=1))
-    sums /= [[1], [span], [span**2], [span]]
+            sums[4] = np.maximum(sums[4], chunk.max(axis=1))
     return sums

@@ -97,7 +97,7 @@ class Renderer:
 def _tone(channels: int, intensity: Intensity, stats: tuple[Array, Array] | None, is_bytes: bool) -> Array:
     """Gains, biases, floor and ceiling that take raw values through the intensity window and normalisation."""
     mean, std = (np.zeros(channels), np.ones(channels)) if stats is None else stats
-    zero, span = intensity.scale(is_bytes and stats is not None)
+    zero, span = intensity.scale(1 if stats is None else getattr(stats, "unit", None) or (255 if is_bytes else 1))
     limits = (0, 255) if is_bytes else (-np.inf, np.inf)
     if intensity.window:
         limits = (intensity.window.low, intensity.window.high)

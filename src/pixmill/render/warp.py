@@ -10,16 +10,18 @@ from pixmill.render.native import Pointer, ahead, call, halves, keep, load, spre
 
 
 @inline
-def _locate(job: Job, z: int, y: int, offsets: Pointer, fractions: Pointer) -> None:
+def _locate(job: Job, z: int, y: int, paired: bool, offsets: Pointer, fractions: Pointer) -> None:
     """For one output row: the offset of each pixel's first corner, and its fractions along z, y and x."""
     width = job.size[2]
     for x in range(width):
         offsets[x] = 0
-    for axis in range(0 if job.extent[0] > 1 or job.size[0] > 1 else 1, 3):
+    flat = job.extent[0] == job.size[0] == 1 and job.matrix[0, 1] == job.matrix[0, 2] == 0
+    for axis in range(1 if flat and 0 <= row_start(job, 0, z, y) < 1 else 0, 3):
         first, step = row_start(job, axis, z, y), job.matrix[axis, 2]
         low, high, reflect = job.low[axis] - TIE, job.high[axis] - TIE, job.reflect
         extent, stride, fraction = job.extent[axis], job.stride[axis], ahead(fractions, axis * width)
-        last, corner = extent - 1.0, max(extent - 2.0, 0.0)
+        last = extent - 1.0
+        corner = last - 1 if paired and axis == 2 else last
         for x in range(width):
             position = first + step * x
             if reflect:
@@ -63,11 +65,11 @@ def _interpolator(lanes: int, paired: bool) -> Any:
     @inline
     def row(out: Pointer, source: Pointer, offsets: Pointer, fractions: Pointer, job: Job) -> None:
         width, channels = job.size[2], lanes if paired else job.channels
-        dz = job.stride[0] if job.extent[0] > 1 else 0
-        dy = job.stride[1] if job.extent[1] > 1 else 0
-        dx = channels if job.extent[2] > 1 else 0
+        slab, line = job.stride[0], job.stride[1]
         for x in range(width):
             fz, fy, fx = fractions[x], fractions[width + x], fractions[2 * width + x]
+            # A neighbour of no weight is not read: it may be no-data, or lie past the edge.
+            dz, dy, dx = slab if fz else 0, line if fy else 0, channels if fx else 0
             for first in range(0, channels, lanes):
                 c = min(first, channels - lanes)
                 if offsets[x] >= 0:
@@ -88,12 +90,14 @@ def warp(source: Pointer, job: Job, _first: int, _count: int) -> int:
     buffer, table = np.zeros(width * (channels + 3), np.float32), np.empty(width, np.int64)
     line, offsets = start(buffer), start(table)
     fractions = ahead(line, width * channels)
+    turns_x = (job.matrix[2, 0] != 0) + (job.matrix[2, 1] != 0) + (job.matrix[2, 2] != 0) > 1
+    paired = (channels == 1 or channels == 3) and job.extent[2] > 1 and turns_x
     for z in range(job.size[0]):
         for y in range(height):
-            _locate(job, z, y, offsets, fractions)
-            if channels == 1 and job.extent[2] > 1:
+            _locate(job, z, y, paired, offsets, fractions)
+            if paired and channels == 1:
                 _grey(line, source, offsets, fractions, job)
-            elif channels == 3 and job.extent[2] > 1:
+            elif paired:
                 _colour(line, source, offsets, fractions, job)
             elif channels < 16:
                 _few(line, source, offsets, fractions, job)
