@@ -6,7 +6,6 @@ PIXMILL_DATA=... python benchmarks/view.py [ITEMS]
 import os
 import re
 import shutil
-import signal
 import statistics
 import subprocess
 import sys
@@ -46,7 +45,7 @@ def viewing(browser, path):
             page.goto(re.search(r"http://\S+", server.stdout.readline())[0])
             yield page
         finally:
-            server.send_signal(signal.SIGINT)
+            server.terminate()
 
 
 def clicks(browser, scratch):

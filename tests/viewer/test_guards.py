@@ -93,6 +93,7 @@ def test_an_upload_cannot_point_at_another_file(serve, photos, run):
 
 def test_the_command_listens_on_loopback_and_stops_on_ctrl_c(photos, cli):
     pytest.importorskip("aiohttp")
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background shell would pass on its "ignore"
     command = [sys.executable, "-m", "pixmill", "view", str(photos), "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as viewer:
         try:

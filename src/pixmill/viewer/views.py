@@ -17,8 +17,7 @@ class Views:
     def __init__(self, data: Dataset, name: str, model: str | None = None) -> None:
         run = None
         if model is not None:
-            from pixmill.training import load_run
-            from pixmill.training.provenance import with_own_splits
+            from pixmill.training import load_run, with_own_splits
 
             run = load_run(model)
             data = with_own_splits(run, data)

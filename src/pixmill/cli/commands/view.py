@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -23,3 +24,5 @@ def view(
         console.print(f"Open {address} in a browser. Ctrl-C stops the viewer.")
 
     serve(source.path, model, host, port, ready, **source.options)
+    # Background jobs only read, so there is nothing to wait for, and PyTorch aborts if Python unwinds under one.
+    os._exit(0)

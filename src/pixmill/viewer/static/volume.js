@@ -124,7 +124,7 @@ export function start(root) {
 
   async function load(index, channel = 0) {
     scan = await ask("volume", { item: index, channel });
-    [item, voxel, seeds, camera] = [index, scan.centre, [], { azimuth: 0, elevation: 10, zoom: 1.1 }];
+    [item, voxel, seeds, camera] = [index, scan.centre, [], { azimuth: 0, elevation: 10, zoom: 1 }];
     const choices = { window: scan.windows, preset: scan.presets, channel: [...Array(scan.channels).keys()] };
     for (const [name, values] of Object.entries(choices)) {
       controls[name].replaceChildren();
