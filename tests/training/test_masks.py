@@ -66,6 +66,12 @@ def test_a_volume_is_scored_and_written_on_its_own_grid(tmp_path):
         assert getattr(made, fact)() == pytest.approx(getattr(given, fact)())
     assert sk.f1_score(mask.repeat(2, 0).ravel(), sitk.GetArrayFromImage(made).ravel()) > 0.75
     assert (tmp_path / "mask_overlay.png").exists()
+    small = scan.clip(0, 255)[..., None]
+    found = [
+        pm.predict(tmp_path / "run", pm.Dataset.from_arrays([pm.Raster(small.astype(kind), spacing=(2, 1, 1))]))[0]
+        for kind in ("u1", "f4")
+    ]
+    assert found[0].predicted.any() and (found[0].predicted == found[1].predicted).all()  # values count, not their type
 
 
 def test_a_scene_is_split_in_space_and_mapped_whole(tmp_path):

@@ -23,6 +23,7 @@ def test_figures_equal_scikit_learns_with_absent_classes(monkeypatch):
     assert found["confusion"] == sk.confusion_matrix(truth, predicted, labels=range(6)).tolist()
     recalls = sk.recall_score(truth, predicted, labels=[0, 1, 2, 5], average=None)
     assert [found["recall"][name] for name in "abcf"] == pytest.approx(recalls)
+    assert found["class_dice"]["b"] == pytest.approx(sk.f1_score(truth == 1, predicted == 1))
     assert found["recall"]["d"] is None and found["iou"]["d"] == 0 and found["iou"]["e"] is None
 
 

@@ -132,9 +132,11 @@ def test_copies_of_test_pictures_do_not_train(tmp_path, caplog):
     assert len(parts["train"]) + len(parts["val"]) == 60 and "copy.png" in caplog.text
 
 
-def test_trainval_is_a_training_split(photos, tmp_path):
+def test_splits_are_known_by_their_other_names(photos, tmp_path):
     data = pm.open(photos)
-    assert pm.train(data.with_splits({"trainval": data}), tmp_path, **QUICK)["test"]["samples"] == 12
+    assert pm.train(data.with_splits({"trainval": data}), tmp_path / "a", **QUICK)["test"]["samples"] == 12
+    parts = pm.split(data, {"Training": 0.5, "testing": 0.5})
+    assert pm.train(parts["Training"], tmp_path / "b", **QUICK)["test"]["samples"] == 30
 
 
 def test_unfit_data_is_refused_and_leaves_nothing(tmp_path):

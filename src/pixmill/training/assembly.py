@@ -31,7 +31,7 @@ def new_run(parts: Parts, survey: Survey, recipe: Recipe, options: Options, fold
     if models.is_timm(recipe.model):
         encoder = models.timm_settings(network)
         architecture = encoder["architecture"]
-        if options.pretrained and survey.is_photo and len(mean) in (1, 3):
+        if options.pretrained and survey.is_photo and stats.unit == 255 and len(mean) in (1, 3):
             mean, std = (np.reshape(encoder[key], (len(mean), -1)).mean(axis=1).tolist() for key in ("mean", "std"))
     if window and (models.is_custom(recipe.model) or (models.is_timm(recipe.model) and encoder["fixed_input_size"])):
         window = recipe.size
@@ -52,6 +52,7 @@ def new_run(parts: Parts, survey: Survey, recipe: Recipe, options: Options, fold
         dtypes=survey.dtypes,
         mean=mean,
         std=std,
+        unit=stats.unit,
         transforms=describe(recipe.preparation),
         augmentation=describe(recipe.augmentation),
         flips=recipe.flips,
@@ -93,7 +94,7 @@ def training_loader(run: Run, data: Dataset, recipe: Recipe, seed: int, **change
         "batch_size": int(np.clip(samples // hardware.ranks(), 1, recipe.batch_size)),
         "balance": recipe.task == "classification" and bool(counts.max() > _IMBALANCE * counts[counts > 0].min()),
         "drop_last": bool(samples >= hardware.ranks()),  # batch norm cannot learn from a last batch of one
-        "normalize": (run.spec.mean, run.spec.std),
+        "normalize": run.spec.stats,
         "device": str(run.device),
         "threads": max(cores() // 4, 1) if run.device.type == "cpu" else None,  # there, the network needs the cores
     }

@@ -58,7 +58,7 @@ class Predictor:
             sample=Pixels(spec.size[0], unlabelled=everything) if spec.task == "scene" else None,
             transforms=spec.preparation(),
             batch_size=1 if spec.task == "segmentation" else batch,
-            normalize=(spec.mean, spec.std),
+            normalize=spec.stats,
             channels_last=True,
             info=True,
             shard=self.shared,

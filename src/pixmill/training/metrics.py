@@ -79,7 +79,9 @@ def summarise(tally: Tally, classes: Sequence[str], masks: bool) -> dict[str, An
         metrics["positive_class"] = classes[positive_class(classes)]
     metrics["recall"] = dict(zip(classes, map(_share, hits, truths), strict=True))
     if masks:
-        metrics["iou"] = dict(zip(classes, map(_share, hits, truths + confusion.sum(axis=0) - hits), strict=True))
+        both = truths + confusion.sum(axis=0)
+        metrics["iou"] = dict(zip(classes, map(_share, hits, both - hits), strict=True))
+        metrics["class_dice"] = dict(zip(classes, map(_share, 2 * hits, both), strict=True))
     return metrics | {"confusion": confusion.tolist()}
 
 

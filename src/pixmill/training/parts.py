@@ -8,6 +8,7 @@ import numpy as np
 from pixmill import checking, splitting
 from pixmill.dataset import Dataset
 from pixmill.errors import DataError, log
+from pixmill.layouts.names import split_of
 from pixmill.splitting import ties
 
 _MENDED = {"duplicate-across-splits", "item-in-two-splits", "group-across-splits", "patch-overlap", "imbalance"}
@@ -49,17 +50,18 @@ def is_labelled(data: Dataset) -> bool:
 
 def whole(data: Dataset | Mapping[str, Dataset]) -> Dataset:
     """One dataset with its splits, from that, from its training split or from the parts of a split."""
+    if isinstance(data, Dataset) and data.name is not None:
+        data = data.siblings if split_of(data.name) == "train" else {data.name: data}
+    given = data.splits if isinstance(data, Dataset) else data
+    named = {split_of(name) or name: part for name, part in given.items()}
+    if "trainval" in named and "train" not in named:
+        named = {"train": named["trainval"]} | {name: part for name, part in named.items() if name == "test"}
     if isinstance(data, Dataset):
-        if "trainval" in data.splits and "train" not in data.splits:
-            tested = {name: part for name, part in data.splits.items() if name == "test"}
-            return data.with_splits({"train": data.splits["trainval"]} | tested)
-        if data.name in (None, "trainval"):
-            return data
-        data = data.siblings if data.name == "train" else {data.name: data}
-    catalog, *others = {part.catalog for part in data.values()}
+        return data.with_splits(named)
+    catalog, *others = {part.catalog for part in named.values()}
     if others:
         raise ValueError("The parts were opened separately. Open the folder that holds them all, or use pm.split.")
-    return Dataset(catalog, np.unique(np.concatenate([part.rows for part in data.values()]))).with_splits(data)
+    return Dataset(catalog, np.unique(np.concatenate([part.rows for part in named.values()]))).with_splits(named)
 
 
 def vet(data: Dataset) -> None:

@@ -117,7 +117,8 @@ def page(run: Run, result: Json, data: Dataset, examples: list[Prediction]) -> s
 def _curve(points: Sequence[Sequence[float]]) -> Json:
     """Points in 0..1, with the values at the ends of the axes."""
     x, y = np.array(points).T
-    low, span = y.min(), np.ptp(y) or 0.01
+    span = np.ptp(y) or 0.01
+    low = y.max() - span
     return {
         "points": list(zip(x / x.max(), (y - low) / span, strict=True)),
         "epochs": x.max(),

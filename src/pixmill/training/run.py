@@ -15,6 +15,7 @@ from torch import nn
 from pixmill import __version__, transforms
 from pixmill.errors import DataError
 from pixmill.labels import Labels
+from pixmill.loader import Stats
 from pixmill.training import models
 from pixmill.training.hardware import has_bf16, pick_device
 
@@ -53,6 +54,8 @@ class Spec:
     dtypes: list[str]
     mean: list[float]
     std: list[float]
+    unit: float | None
+    """A batch is (values / unit - mean) / std."""
     transforms: list[Json]
     """What every input goes through."""
     augmentation: list[Json]
@@ -65,6 +68,10 @@ class Spec:
     @cached_property
     def labels(self) -> Labels:
         return Labels(tuple(self.classes), dict(self.label_table), self.colours)
+
+    @property
+    def stats(self) -> Stats:
+        return Stats.of(self.mean, self.std, self.unit)
 
     def preparation(self, training: bool = False) -> list[Any]:
         """`transforms` as objects, or with `training` the augmentation, less the user's own functions."""
