@@ -49,6 +49,16 @@ def test_predictions_come_worst_first_and_a_bad_file_costs_only_its_own(visit, p
     assert np.array_equal(shown[..., :3], Image.open(photos / "test/blue/mislabelled.png"))
 
 
+def test_batches_go_through_the_runs_own_pipeline(visit, photos, run):
+    view = tab(visit(photos, model=run), "Batches")
+    expect(view.locator(".facts")).to_contain_text("(24, 3, 24, 24)")
+    view.locator("[name=split]").select_option("test")
+    expect(view.locator(".card")).to_have_count(6)
+    first = view.locator(".card").first
+    original = Image.open(photos / first.locator(".file").inner_text())
+    assert np.array_equal(pixels(first.locator(".picture"))[..., :3], original)
+
+
 def test_a_scene_is_mapped_beside_the_labels_that_the_run_held_out(visit, scene):
     pytest.importorskip("torch")
     path, _, _ = scene

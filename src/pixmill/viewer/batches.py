@@ -8,7 +8,7 @@ import numpy as np
 
 from pixmill import pictures
 from pixmill.dataset import Dataset
-from pixmill.loader import Loader
+from pixmill.loader import Loader, Stats
 from pixmill.raster import Array, Raster
 from pixmill.sampling import Patches, Pixels
 from pixmill.transforms import CenterCrop, Flip, RandomResizedCrop, RandomScale, Resize, Rotate
@@ -79,7 +79,7 @@ class Batches:
             from pixmill.training.matching import matched
 
             data = matched(part, self._spec)
-            pipeline, normalize = of_run(data, self._spec, training), (self._spec.mean, self._spec.std)
+            pipeline, normalize = of_run(data, self._spec, training), self._spec.stats
         settings: Json = {"shuffle": True, "cache": False, "on_error": "skip", "output": "numpy", "info": True}
         loader = Loader(data, *pipeline, batch_size=_BATCH, seed=seed, normalize=normalize, **settings)
         self._stats[part] = loader.stats
@@ -99,8 +99,7 @@ class Batches:
             facts["Bad files skipped"] = str(len(loader.skipped))
         samples = []
         assert loader.stats is not None
-        mean, std = loader.stats
-        for rgb, target, index in zip(self._pictures(data, x, mean, std), y, info.index, strict=True):
+        for rgb, target, index in zip(self._pictures(data, x, loader.stats), y, info.index, strict=True):
             sample = {"name": self._opened.title(int(data.rows[index])), "picture": pictures.data_url(rgb)}
             if target.ndim == 0:
                 sample |= drawing.label(int(target), data.labels)
@@ -111,11 +110,11 @@ class Batches:
         about = "A usual pipeline for such data. Open a run to see its own." if self._spec is None else ""
         return {"facts": facts, "steps": steps, "about": about, "samples": samples}
 
-    def _pictures(self, data: Dataset, x: Array, mean: Array, std: Array) -> list[Array]:
+    def _pictures(self, data: Dataset, x: Array, stats: Stats) -> list[Array]:
         """The samples with their normalisation undone, all under one stretch so that they can be compared."""
         first = self._opened.raster(self._opened.first.item)
-        values = np.moveaxis(x[:, :, x.shape[2] // 2] if x.ndim == 5 else x, 1, -1) * std + mean
-        if first.stored.dtype == np.uint8 and self._opened.first.kind == "photo":
+        values = np.moveaxis(x[:, :, x.shape[2] // 2] if x.ndim == 5 else x, 1, -1) * stats.std + stats.mean
+        if first.stored.dtype == np.uint8 and stats.unit != 1 and self._opened.first.kind == "photo":
             values = (values * 255).round().clip(0, 255).astype(np.uint8)
         strip = Raster(np.concatenate(values))
         if first.wavelengths is not None and data.catalog.projection is None:
