@@ -88,9 +88,10 @@ def _channels_last(image: Array, mask: tuple[int, ...] | None, what: str) -> Arr
     return image[..., None] if image.ndim == 2 or shape == mask else image
 
 
-def _mask(target: Any, what: str) -> Array:
+def _mask(target: Any, image: Any, what: str) -> Array:
     mask = target.array if isinstance(target, Raster) else np.asarray(target)
-    mask = mask[..., 0] if mask.ndim > 2 and mask.shape[-1] == 1 else mask
+    rank = np.ndim(image.stored if isinstance(image, Raster) else image)
+    mask = mask[..., 0] if mask.ndim >= max(3, rank) and mask.shape[-1] == 1 else mask
     if mask.ndim not in (2, 3):
         raise DataError(
             f"{what} has shape {mask.shape}, but a target is one class, or a mask of shape (H, W) or (D, H, W). "
@@ -109,7 +110,9 @@ def from_arrays(images: Any, targets: Any) -> dict[str, Any]:
     masks = None
     first: Any = None if targets is None else next(iter(targets))
     if isinstance(first, Raster) or np.ndim(first):
-        masks = columns["masks"] = [_mask(target, f"Target {i}") for i, target in enumerate(targets)]
+        masks = columns["masks"] = [
+            _mask(*pair, f"Target {i}") for i, pair in enumerate(zip(targets, images, strict=True))
+        ]
     elif targets is not None:
         columns["ids"], columns["legend"] = class_ids(targets)
 

@@ -148,8 +148,11 @@ class Dataset:
 
     @property
     def training(self) -> "Dataset | None":
-        """The split that statistics may come from."""
-        return self.splits.get("train", self.siblings.get("train"))
+        """The split that statistics may come from: "train", or else one named like "Training set"."""
+        from pixmill.layouts.names import split_in
+
+        family = {**self.siblings, **self.splits}
+        return family.get("train", next((part for name, part in family.items() if split_in(name) == "train"), None))
 
     def raster(self, index: int) -> Raster:
         """An item's image with its metadata and all its stored bands."""

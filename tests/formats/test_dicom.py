@@ -216,3 +216,10 @@ def test_series_in_class_folders_may_share_names(tmp_path):
         series(tmp_path / name)
     data = pm.open(tmp_path)
     assert (data.classes, data.ids.tolist(), data[0].image.shape) == (["ill", "well"], [0, 0, 1, 1], (*STORED.shape, 1))
+
+
+def test_a_compressed_frame_may_be_padded(tmp_path, monkeypatch):
+    encode = ENCODERS[uid.JPEG2000Lossless]
+    monkeypatch.setitem(ENCODERS, uid.JPEG2000Lossless, lambda frame: bytes(encode(frame)) + bytes(500))
+    save(tmp_path / "a.dcm", STORED[:1], uid.JPEG2000Lossless)
+    np.testing.assert_array_equal(pm.read(tmp_path / "a.dcm").array[..., 0], STORED[0])

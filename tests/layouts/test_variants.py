@@ -146,3 +146,22 @@ def test_an_envi_header_adds_its_lists_to_a_geotiff(tmp_path, header):
 def test_a_dataset_from_a_lambda_pickles(tmp_path):
     data = pm.open(photos(tmp_path, "1.png"), layout=lambda root: pm.Dataset.from_files(root.iterdir(), ["cat"]))
     assert named(pickle.loads(pickle.dumps(data)), tmp_path) == {"1.png": "cat"}
+
+
+def test_an_empty_folder_of_masks_is_no_unlabelled_dataset(tmp_path):
+    (photos(tmp_path, "images/1.png", "images/2.png") / "masks").mkdir()
+    with pytest.raises(pm.DataError, match="without a mask"):
+        pm.open(tmp_path)
+    assert [finding.code for finding in pm.check(tmp_path).errors].count("missing-mask") == 1
+    assert len(pm.open(tmp_path / "images")) == 2
+
+
+@pytest.mark.parametrize("name", ["train", "Train", "training", "Training set"])
+def test_the_training_split_is_known_by_any_usual_name(name):
+    data = pm.Dataset.from_arrays([CUBE] * 3, [0, 1, 0], splits=["Test", name, name])
+    assert data.splits["Test"].training.rows.tolist() == [1, 2]
+
+
+def test_a_volume_may_be_one_voxel_wide():
+    (sample,) = pm.Dataset.from_arrays([CUBE[:, :, None]], [mask(0, 1)[..., None]])
+    assert (sample.image.shape, sample.target.shape) == ((4, 6, 1, 7), (4, 6, 1))

@@ -20,7 +20,7 @@ _CODECS = {
         (uid.JPEG2000Lossless, uid.JPEG2000, uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL, uid.HTJ2K), "jpeg2k_decode"
     ),
 }
-_END_MARKER = b"\xff\xd9"
+_JPEG_DATA, _J2K_DATA, _END_MARKER = b"\xff\xda", b"\xff\x93", b"\xff\xd9"
 
 
 def is_available(syntax: str) -> bool:
@@ -30,9 +30,10 @@ def is_available(syntax: str) -> bool:
 
 def decode(frame: bytes, runner: Any) -> bytearray:
     """Part of pydicom's plugin interface: one frame's interleaved values, in the colour space that the file names."""
-    if _END_MARKER not in frame[-64:]:  # libjpeg would fill in the rest
-        raise ValueError("a compressed frame ends early")
     codec = _CODECS[runner.transfer_syntax]
+    # The decoder would fill in the rest. Writers pad frames, so the end marker need not come last.
+    if frame.rfind(_END_MARKER) <= frame.rfind(_J2K_DATA if codec == "jpeg2k_decode" else _JPEG_DATA):
+        raise ValueError("a compressed frame ends early")
     unconverted = {"colorspace": "RGB", "outcolorspace": "RGB"}
     options = unconverted if codec == "jpeg8_decode" and runner.samples_per_pixel == 3 else {}
     pixels = getattr(imagecodecs, codec)(frame, **options)

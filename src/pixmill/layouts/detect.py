@@ -65,7 +65,7 @@ _BY_CONTENTS: list[Layout] = [
 def _wrapped(folder: Folder) -> Folder | None:
     """The one folder inside this one, as unpacking an archive leaves it. A preview or two may lie beside it."""
     inner = folder.folders if len(folder.folders) == 1 else folder.filled
-    if len(inner) != 1 or names.split_of(inner[0].name):
+    if len(inner) != 1 or names.split_of(inner[0].name) or pairs.emptied(folder):
         return None
     return inner[0] if not folder.rasters or (len(folder.rasters) <= 2 and len(inner[0].filled) > 1) else None
 

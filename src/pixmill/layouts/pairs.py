@@ -17,6 +17,7 @@ from pixmill.legend import fold
 _ROLES = names.MASK_WORDS | names.IMAGE_WORDS | {"ground", "jpegimages", "data", "rgb", "raw", "original", "png", "dir"}
 _MASK_FILES = names.MASK_WORDS | {"class", "classes", "classification"}
 _MASK_HINT = re.compile("|".join(sorted(_MASK_FILES)))  # spares most names the slower test
+_MASK_FOLDERS = ("mask", "masks", "label", "labels", "gt")
 _FILE_ROLES = _ROLES | _MASK_FILES | {"corrected", "sat", "hsi"}
 
 
@@ -44,12 +45,21 @@ def share_names(images: Folder, masks: Folder) -> bool:
     return 2 * sum(map(bool, stems.match(own, other))) > len(own)
 
 
+def emptied(folder: Folder) -> list[Folder]:
+    """An empty masks/ beside images/. Lost masks must not turn the images into unlabelled ones."""
+    if len(folder.filled) != 1 or not names.is_images(folder.filled[0].name):
+        return []
+    named = [part for part in folder.folders if part.name.lower() in _MASK_FOLDERS]
+    return [part for part in named if not any(inner.files for inner in part.walk())][:1]
+
+
 def _couples(folder: Folder) -> Iterator[tuple[Folder, Folder]]:
     """Each folder of images with its folder of masks, at any depth."""
     filled = folder.filled
     mask_folders = [part for part in filled if names.is_masks(part.name) and "input" not in names.words(part.name)]
     others = [part for part in filled if part not in mask_folders]
     couples = [(images, masks) for masks in mask_folders for images in _owners(masks, others)]
+    couples += [(filled[0], masks) for masks in emptied(folder)]
     used = Counter(part for couple in couples for part in couple)
     if any(count > 1 for count in used.values()):
         raise DataError(
