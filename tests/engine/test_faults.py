@@ -1,6 +1,8 @@
 """What goes wrong in real jobs gives neither a wrong batch nor a hang."""
 
+import ctypes
 import errno
+import mmap
 import os
 import signal
 import subprocess
@@ -15,7 +17,8 @@ from engine_data import assert_same, batches, pair_folders, photo_folders, rando
 from PIL import Image
 
 import pixmill as pm
-from pixmill import cache, formats
+from pixmill import cache, formats, items, store
+from pixmill.render import renderable
 
 JOB = """
 import os, sys, zlib, pixmill as pm
@@ -202,3 +205,37 @@ def test_memory_is_flat_over_20_epochs(tmp_path):
             pass
         sizes.append(psutil.Process().memory_info().rss)
     assert max(sizes[10:]) - max(sizes[:10]) < 30e6  # an epoch renders 100 MB
+
+
+def fenced(array, at_end):
+    """A copy that lies against a page which cannot be read, so that reading past it ends the process."""
+    page = mmap.PAGESIZE
+    size = -(-array.nbytes // page) * page
+    block = np.frombuffer(mmap.mmap(-1, size + 2 * page), np.uint8)
+    for edge in (0, page + size):
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(block.ctypes.data + edge), ctypes.c_size_t(page), 0) == 0
+    copy = np.ndarray(array.shape, array.dtype, block, page + at_end * (size - array.nbytes))
+    copy[...] = array
+    return copy
+
+
+@pytest.mark.parametrize("at_end", [False, True])
+def test_no_window_reads_outside_its_source(monkeypatch, at_end):
+    for module in (items, store):
+        monkeypatch.setattr(module, "renderable", lambda pixels: fenced(renderable(pixels), at_end))
+    rng = np.random.default_rng(at_end)
+    steps = [
+        pm.RandomScale(0.2, 0.5),
+        pm.RandomScale(0.5, 3),
+        pm.Rotate(180),
+        pm.Rot90(),
+        pm.Flip("xy"),
+        pm.Spacing(2.1),
+    ]
+    for _ in range(300):
+        size, window = rng.choice([1, 2, 3, 7, 19], (2, rng.choice([2, 3]))).tolist()
+        image, spacing = random_image((*size, rng.choice([1, 2, 3, 17]))), tuple(rng.choice([0.7, 2.5], len(size)))
+        sample = rng.choice([pm.Patches(window, per_item=4), pm.Grid(window), pm.Pixels(3, unlabelled=True)])
+        chain, options = list(rng.choice(steps, rng.integers(4))), {"cache": False, "shuffle": True, "epoch_length": 4}
+        rasters = (pm.Raster(image, spacing=spacing, mapped=mapped) for mapped in (False, True))
+        assert_same(*(batches(pm.Dataset.from_arrays([raster]), sample, chain, **options) for raster in rasters))

@@ -7,7 +7,7 @@ from importlib import import_module
 
 from pixmill.cli import commands
 from pixmill.cli.app import app, errors
-from pixmill.errors import MissingExtraError
+from pixmill.errors import MissingExtraError, log
 
 for _module in pkgutil.iter_modules(commands.__path__):
     import_module(f"{commands.__name__}.{_module.name}")
@@ -15,7 +15,8 @@ for _module in pkgutil.iter_modules(commands.__path__):
 
 @app.callback()
 def _start() -> None:
-    logging.basicConfig(format="%(message)s")
+    logging.getLogger().addHandler(logging.NullHandler())  # readers' libraries log tracebacks that a DataError explains
+    log.handlers = [logging.StreamHandler()]
 
 
 def main() -> None:
