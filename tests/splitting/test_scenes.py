@@ -192,3 +192,12 @@ def test_indian_pines_loses_little(real_data, patch, lost, classes):
     assert 1 - (train | test).sum() / 10249 <= lost
     assert len(set(labels[train])) == 16 and len(set(labels[test])) == classes
     assert test.sum() / (train | test).sum() == pytest.approx(0.5, abs=0.01)
+
+
+@pytest.mark.parametrize(("method", "patch"), [("fields", 1), ("space", 11)])
+def test_no_part_is_filled_with_a_class_that_training_lacks(method, patch):
+    labels = np.zeros((6, 70), np.uint8)
+    labels[:, :6], labels[:, 30:36], labels[:, 60:66] = 1, 2, 3
+    data = pm.Dataset.from_arrays([np.ones((6, 70, 5))], [labels])
+    with pytest.raises(ValueError, match="no room"):
+        pm.split(data, HALVES, patch=patch, method=method)

@@ -70,10 +70,11 @@ class Canvas:
         else:
             owner = divide(self.labels, shares, train, self.gap, seed, method == "fields")
         if len(np.unique(owner[owner != NOBODY])) < len(shares):
+            other = "space" if method == "fields" else "items" if len(self.data) > 1 else None
             raise ValueError(
                 f"The labelled pixels of {self.data.catalog.name(int(self.data.rows[0]))} leave no room for "
                 f"{len(shares)} parts with patch={self.patch}{' and whole fields' * (method == 'fields')}. "
-                "Ask for fewer parts or a smaller patch" + ', or for method="items"' * (len(self.data) > 1) + "."
+                "Ask for fewer parts or a smaller patch" + (f', or for method="{other}".' if other else ".")
             )
         return owner
 

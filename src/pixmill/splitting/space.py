@@ -41,6 +41,8 @@ def divide(labels: Array, shares: Array, train: int, gap: int, seed: int, whole_
     if cell > 1:
         _reclaim(board, owner, homes, shares)
         anneal(board, owner, homes, shares, train, rng, longest=4 * cell + gap, heat=3 / labelled.sum())
+    if train >= 0:
+        _train_every_class(board, owner, homes, train)
     _reclaim(board, owner, homes, shares)
     return owner
 
@@ -65,6 +67,16 @@ def _coarsened(board: Board, cell: int) -> Board:
     fields = np.take_along_axis(cells(board.fields, 0), speaker, 2)[..., 0] if board.fields.size else board.fields
     weights = (labels >= 0).sum(axis=2, dtype=np.int32)
     return Board(_renumbered(np.take_along_axis(labels, speaker, 2)[..., 0]), weights, fields, -(-board.reach // cell))
+
+
+def _train_every_class(board: Board, owner: Array, homes: Array, train: int) -> None:
+    """Take back any class that the search left out of training, as it will to fill a part that has no room."""
+    untrained = (board.labels >= 0) & ~np.isin(board.labels, board.labels[owner == train])
+    if untrained.any():
+        owner[ground.near(untrained, board.reach + 1) & (owner != train)] = NOBODY
+        owner[untrained] = train
+        if board.fields.size:
+            homes[board.fields[untrained]] = train
 
 
 def _reclaim(board: Board, owner: Array, homes: Array, shares: Array) -> None:
