@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from scipy.stats import binomtest
 from sklearn import metrics as sk
 
 from pixmill.training import metrics
@@ -55,6 +56,13 @@ def test_an_interval_is_as_wide_as_its_independent_units_allow():
 
     assert width(np.arange(2500)) == pytest.approx(2 * 1.96 * np.sqrt(0.16 / 2500), rel=0.15)
     assert width(np.arange(2500) // 25) == pytest.approx(2 * 1.96 * np.sqrt(0.16 / 100), rel=0.15)
+
+
+def test_a_perfect_score_on_few_images_is_not_certain():
+    truth = (np.arange(12) < 3).astype(int)
+    found = metrics.summarise(Tally.of(np.arange(12), truth, truth), ["a", "b"], masks=False)["intervals"]
+    assert found["accuracy"] == pytest.approx(list(binomtest(12, 12).proportion_ci()))
+    assert found["sensitivity"] == pytest.approx(list(binomtest(3, 3).proportion_ci()))
 
 
 @pytest.mark.parametrize("size", [(5, 70), (33, 16), (9, 20, 41)])

@@ -134,4 +134,11 @@ def _intervals(tally: Tally, classes: Sequence[str], masks: bool) -> dict[str, l
         times = np.bincount(rng.integers(units, size=units), minlength=units)
         draws.append(figures(replace(tally, count=tally.count * times[unit]), classes, masks))
     values = {name: [value for draw in draws if (value := draw[name]) is not None] for name in draws[0]}
-    return {name: np.percentile(found, [2.5, 97.5]).tolist() for name, found in values.items() if found}
+    intervals = {name: np.percentile(found, [2.5, 97.5]).tolist() for name, found in values.items() if found}
+    for name in [name for name, ends in intervals.items() if ends == [1, 1]]:
+        # No resample of a perfect score holds a mistake, so its lower end is the exact one for that many successes.
+        counted = unit
+        if name in ("sensitivity", "specificity"):
+            counted = unit[(tally.truth == positive_class(classes)) == (name == "sensitivity")]
+        intervals[name][0] = 0.025 ** (1 / len(np.unique(counted)))
+    return intervals
