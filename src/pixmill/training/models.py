@@ -81,8 +81,9 @@ def _from_timm(name: str, task: str, channels: int, classes: int, size: list[int
             options["img_size"] = tuple(size)
         network: nn.Module = timm.create_model(name, pretrained=pretrained, in_chans=channels, **options)
     except (OSError, RuntimeError) as error:
+        cause = str(error).partition(". ")[0]
         raise OSError(
-            f"Cannot make {name} ({str(error).partition('. ')[0]}). Pretrained weights are downloaded once from Hugging Face. "
+            f"Cannot make {name} ({cause}). Pretrained weights are downloaded once from Hugging Face. "
             "Without access to it, set HF_HOME to a copy of its cache, or pass --no-pretrained (pretrained=False)."
         ) from error
     if task == "segmentation":
