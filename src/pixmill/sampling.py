@@ -79,7 +79,10 @@ class Patches(Sampler):
 
 @dataclass(frozen=True)
 class Grid(Sampler):
-    """Tiles that cover each item and overlap by `overlap` pixels. The last tile of a row ends at the item's edge."""
+    """Tiles that cover each item and overlap by `overlap` pixels.
+
+    With no overlap each pixel is in one tile, so the last of a row is padded. Otherwise it ends at the item's edge.
+    """
 
     overlap: int | tuple[int, ...] = 0
 
@@ -260,6 +263,7 @@ class _GridSlots(_UnevenSlots):
         self._steps = steps(table[:, :3].astype(np.int64), table[:, 3:])
         self._last = (np.round(table[:, :3] / self._steps) - size).clip(0)
         self._tiles = np.ceil(self._last / self._stride).astype(np.int64) + 1
+        self._last = np.where(overlap, self._last, np.inf)
         self._lay_out(self._tiles.prod(axis=1) * [entry is not None for entry in found])
 
     def place(self, windows: Windows, slots: Array, draws: Draws, items: Sequence["Item"], which: Array) -> None:

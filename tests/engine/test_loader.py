@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+from functools import partial
 
 import numpy as np
 import pytest
@@ -244,6 +245,16 @@ def test_a_state_from_other_data_or_transforms_is_refused_showing_both(photos):
         training(copies(random_image((9, 9, 3)))).load_state_dict(
             training(copies(random_image((9, 9, 3), seed=1))).state_dict()
         )
+
+
+def test_a_state_tells_functions_apart_by_their_arguments_and_not_their_addresses(photos):
+    def loader(gain):
+        return pm.Loader(photos, None, [partial(lambda x, y, rng, gain: (x * gain, y), gain=gain)], normalize=None)
+
+    first, same = loader(2), loader(2)
+    same.load_state_dict(first.state_dict())
+    with pytest.raises(pm.DataError, match="gain=3"):
+        loader(3).load_state_dict(first.state_dict())
 
 
 def test_a_pickled_loader_goes_on_alike(photos):

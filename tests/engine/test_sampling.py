@@ -76,13 +76,19 @@ def test_patches_favour_foreground_and_rare_classes(transforms):
 
 @pytest.mark.parametrize(
     ("size", "tile", "overlap", "count"),
-    [((20, 33), 10, 0, 8), ((20, 33), 10, 4, 15), ((9, 8, 7), (4, 8, 4), (1, 0, 1), 6)],
+    [((20, 30), 10, 0, 6), ((20, 33), 10, 4, 15), ((9, 8, 7), (4, 8, 4), (1, 0, 1), 6)],
 )
 def test_a_grid_covers_every_pixel_from_inside(size, tile, overlap, count):
     image, mask = coordinates(size)
     _, y, *_ = joined(copies(image, mask), pm.Grid(tile, overlap))
     assert len(y) == count
     np.testing.assert_array_equal(np.unique(y), mask.ravel())
+
+
+def test_a_grid_without_overlap_counts_each_pixel_once():
+    image, mask = coordinates((20, 33))
+    y = joined(copies(image, mask), pm.Grid(9))[1]
+    np.testing.assert_array_equal(np.sort(y[y != -100]), mask.ravel())
 
 
 def test_a_grid_tiles_the_resampled_volume():

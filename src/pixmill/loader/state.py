@@ -1,7 +1,7 @@
 """What a saved position must agree with before it is resumed."""
 
+import re
 import zlib
-from functools import partial
 from pathlib import PurePath
 
 import numpy as np
@@ -37,10 +37,8 @@ def data_text(data: Dataset) -> str:
 
 
 def _name(step: object) -> str:
-    """Functions go by name, because their repr holds an address."""
-    if isinstance(step, partial):
-        return _name(step.func)
-    return getattr(step, "__qualname__", type(step).__qualname__) if callable(step) else repr(step)
+    """A repr, less the addresses that differ from run to run."""
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(step))
 
 
 def pipeline_text(settings: Settings, length: int) -> str:
