@@ -120,18 +120,22 @@ def huge_cube(scratch):
     fields = f"lines = {lines}\nsamples = {samples}\nbands = {bands}\ndata type = 2\ndata ignore value = -9999\n"
     with open(scratch / "huge.img", "wb") as file:
         file.truncate(lines * samples * bands * 2)
-    for interleave in ("bip", "bil"):
+    labels = np.zeros((lines, samples), np.uint8)
+    labels[::400, ::400], labels[200::400, ::400] = 1, 2
+    np.save(scratch / "labels.npy", labels)
+    for interleave in ("bip", "bil", "bsq"):
         (scratch / "huge.hdr").write_text(f"ENVI\n{fields}interleave = {interleave}\n")
         start = time.perf_counter()
-        cube = pm.read(scratch / "huge.hdr").stored
+        data = pm.open(scratch / "huge.hdr", labels=scratch / "labels.npy")
         opened = time.perf_counter()
-        corners = np.random.default_rng(0).integers(0, [lines - 11, samples - 11], (5 if QUICK else 200, 2))
-        for y, x in corners:
-            cube[y : y + 11, x : x + 11].copy()
-        rate, memory = len(corners) / (time.perf_counter() - opened), psutil.Process().memory_info()
+        loader = pm.Loader(data, pm.Pixels(11), batch_size=16, shuffle=True, output="numpy")
+        loader.next_batch()
+        ready = time.perf_counter()
+        count = sum(len(loader.next_batch()[0]) for _ in range(1 if QUICK else 20))
+        rate, memory = count / (time.perf_counter() - ready), psutil.Process().memory_info()
         print(
-            f"20 GB ENVI cube, {interleave}: opens in {(opened - start) * 1e3:.1f} ms, "
-            f"serves {rate:,.0f} cold patches/s in {(memory.rss - memory.shared) / 1e6:.0f} MB of private memory"
+            f"20 GB ENVI cube, {interleave}: opens in {(opened - start) * 1e3:.0f} ms, first batch after "
+            f"{ready - opened:.1f} s, then {rate:,.0f} patches/s in {(memory.rss - memory.shared) / 1e6:.0f} MB"
         )
 
 

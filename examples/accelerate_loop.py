@@ -11,11 +11,12 @@ from torch import nn
 
 import pixmill as pm
 
-accelerator = Accelerator()
 data = pm.open(sys.argv[1])
-loader = pm.Loader(data, transforms=[pm.RandomResizedCrop(32)], batch_size=4, shuffle=True, device=accelerator.device)
 model = nn.Sequential(nn.Flatten(), nn.Linear(3 * 32 * 32, len(data.classes)))
-model, optimiser = accelerator.prepare(model, torch.optim.SGD(model.parameters(), 0.01))
+optimiser = torch.optim.SGD(model.parameters(), 0.01)
+accelerator = Accelerator()
+loader = pm.Loader(data, transforms=[pm.RandomResizedCrop(32)], batch_size=4, shuffle=True, device=accelerator.device)
+model, optimiser = accelerator.prepare(model, optimiser)
 accelerator.register_for_checkpointing(loader)  # save_state and load_state then keep its position
 
 for _ in range(10):
@@ -25,4 +26,6 @@ for _ in range(10):
     optimiser.step()
 accelerator.print("epoch:", loader.epoch)
 accelerator.wait_for_everyone()
+del model  # it holds the process group, whose threads can abort a process that exits under them
+accelerator.free_memory()
 accelerator.end_training()

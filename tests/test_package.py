@@ -12,7 +12,7 @@ from pixmill.output import atomic
 
 ROOT = Path(pm.__file__).parent
 LAYERS = [
-    "errors output system jit",
+    "errors output system jit native",
     "raster formats",
     "lookup labels legend inference columns projection catalog features dataset layouts cache",
     "pictures pages",

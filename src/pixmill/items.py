@@ -2,24 +2,46 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from pixmill.raster import Array
+from pixmill.dataset import Dataset
+from pixmill.raster import Array, Raster, missing
 from pixmill.render import describe, renderable
 from pixmill.windows import three
 
-_CHUNK_VALUES = 1 << 22
+_CHUNK_PIXELS = 1 << 14
 
 
 def blanked(values: Array, keep: Array | None) -> Array:
     return values if keep is None else np.where(keep[..., None], values.astype(np.float32), np.float32(np.nan))
 
 
+@dataclass(frozen=True, eq=False)
+class Mapped:
+    """An image that stays in its file, and is read a part at a time."""
+
+    data: Dataset
+    raster: Raster
+    convert: Callable[[Array], Array]
+    footprint: Array | None
+
+    def __getitem__(self, box: Any) -> Array:
+        values = self.convert(self.data.values(self.raster, box))
+        return blanked(values, None if self.footprint is None else self.footprint[box])
+
+    def doubtful(self, where: tuple[Array, ...]) -> Array:
+        """Which pixels may have no data. One band clears nearly all of them, and spares reading the others."""
+        bands = self.data.catalog.bands
+        gone = missing(self.raster.stored[(*where, 0 if bands is None else bands[0])], self.raster.nodata)
+        doubtful = np.zeros(len(where[0]), bool) if gone is None else gone
+        return doubtful if self.footprint is None else doubtful | ~self.footprint[where]
+
+
 @dataclass(eq=False)
 class Item:
-    """A decoded image with its mask. A mapped one has `cut` instead of `image`, and is read a box at a time."""
+    """A decoded image with its mask. A large uncompressed one has `mapped` in place of `image`."""
 
     size: tuple[int, ...]
     mm: tuple[float, ...] | None
@@ -27,16 +49,17 @@ class Item:
     reduce: int
     image: Array | None
     mask: Array | None
-    cut: Callable[[tuple[slice | Array, ...]], Array] | None = None
+    mapped: Mapped | None = None
     holes: bool = False
     """Whether some of it may be no-data."""
     files: list[str] = field(default_factory=list)
     stamp: tuple[int, ...] = ()
+    record: bytes = field(init=False)
+    """For the render step. That of a mapped item has its geometry, but no pixels."""
+    _counted: tuple[int, Array, Array] | None = None  # before Python 3.12, cached_property would lock all items as one
 
-    @cached_property
-    def record(self) -> bytes:
-        """For the render step. That of a mapped item has its geometry, but no pixels."""
-        return self._describe(np.empty((0, 0, 0), np.uint8) if self.image is None else self.image)
+    def __post_init__(self) -> None:
+        self.record = self._describe(np.empty((0, 0, 0), np.uint8) if self.image is None else self.image)
 
     @property
     def nbytes(self) -> int:
@@ -47,22 +70,26 @@ class Item:
 
     def part(self, low: list[int], high: list[int]) -> tuple[bytes, Array]:
         """The record of a box of a mapped item, with the pixels that it points to."""
-        assert self.cut is not None
-        pixels = renderable(self.cut(tuple(map(slice, low, high))[3 - len(self.size) :]))
+        assert self.mapped is not None
+        pixels = renderable(self.mapped[tuple(map(slice, low, high))[3 - len(self.size) :]])
         return self._describe(pixels, tuple(low)), pixels
 
     def has_data(self, flat: Array) -> Array:
         """Which of some pixels, given by flat index, hold a value in any band."""
-        found = np.ones(len(flat), bool)
-        step = _CHUNK_VALUES // 256
-        for at in range(0, len(flat) if self.holes else 0, step):
-            where = np.unravel_index(flat[at : at + step], self.size)
-            values = self.cut(where) if self.cut else np.asarray(self.image)[where]
-            found[at : at + step] = ~np.isnan(values).all(axis=-1)
+        found, image = np.ones(len(flat), bool), self.mapped or np.asarray(self.image)
+        for at in range(0, len(flat) if self.holes else 0, _CHUNK_PIXELS):
+            where = np.unravel_index(flat[at : at + _CHUNK_PIXELS], self.size)
+            rows = np.flatnonzero(image.doubtful(where) if isinstance(image, Mapped) else np.isnan(image[(*where, 0)]))
+            if len(rows):
+                found[at + rows] = ~np.isnan(image[tuple(along[rows] for along in where)]).all(axis=-1)
         return found
 
-    @cached_property
+    @property
     def _tally(self) -> tuple[int, Array, Array]:
+        self._counted = self._counted or self._count()
+        return self._counted
+
+    def _count(self) -> tuple[int, Array, Array]:
         """The mask's labels, and running counts of each through chunks of it: small, and quick to search."""
         assert self.mask is not None
         flat = self.mask.reshape(-1)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from pixmill import __version__, cache, formats
 from pixmill.dataset import Dataset
 from pixmill.errors import DataError, log
 from pixmill.form import Form
-from pixmill.items import Item, blanked
+from pixmill.items import Item, Mapped, blanked
 from pixmill.raster import Array, Raster
 from pixmill.render import SOURCE, renderable
 from pixmill.system import cores, lock_for, parallel_map, readers
@@ -25,7 +25,7 @@ T = TypeVar("T")
 CacheChoice = bool | str | os.PathLike[str] | None
 
 _SLOW_READS = 4  # in a row, before storage counts as slow
-_SLOW_STAT = 3e-4
+_SLOW_STAT, _TINY = 3e-4, 1e-4  # seconds
 _LOADED_WHOLE = 1 << 28  # a larger mapped raster stays on disk
 _ITEM_OVERHEAD = 1500
 _SMALL_ENTRY = 1 << 17
@@ -56,14 +56,19 @@ class Store:
         # Neighbouring samples share an item, so the latest few stay even where nothing is cached.
         self._recent: deque[tuple[int, Item]] = deque(maxlen=min(cores(), 4) if windowed else 0)
         self._mapped: deque[tuple[int, Item]] = deque(maxlen=_MAPPED_ITEMS)
-        self._waits = 0
+        self._waits, self._busy = 0, _TINY
         self.item_bytes = 0
-        """The largest item that has been decoded."""
+        """The size of a decoded item, as a running mean."""
 
     @property
     def slow(self) -> bool:
         """Whether reading waits on storage, as on a network mount, rather than on the processor."""
         return self._waits >= _SLOW_READS
+
+    @property
+    def tiny(self) -> bool:
+        """Whether an item takes so little time that most of it is Python's."""
+        return self._busy < _TINY and not self.slow
 
     def doubt_slowness(self) -> None:
         """Have the next read confirm it: a busy moment can pass for slow storage."""
@@ -86,7 +91,7 @@ class Store:
                 return records, []
         items = []
         for item in self._all_held(indices.tolist()):
-            if item is None or item.cut:
+            if item is None or item.mapped:
                 return None
             items.append(item)
         return np.frombuffer(b"".join([item.record for item in items]), SOURCE), items
@@ -152,8 +157,8 @@ class Store:
         return item
 
     def _keep(self, index: int, item: Item, on_disk: bool) -> None:
-        self.item_bytes = max(self.item_bytes, item.nbytes)
-        if item.cut:
+        self.item_bytes += (item.nbytes - self.item_bytes) // 16 if self.item_bytes else item.nbytes
+        if item.mapped:
             self._mapped.append((index, item))
             return
         # The page cache holds large disk entries, once for all the ranks on a machine.
@@ -162,6 +167,7 @@ class Store:
         self._recent.append((index, item))
 
     def _note_wait(self, wall: float, busy: float) -> None:
+        self._busy += (min(busy, 4 * _TINY) - self._busy) / 16
         if not self.slow:
             self._waits = self._waits + 1 if wall - busy > max(0.002, busy / 4) else 0
 
@@ -184,20 +190,16 @@ class Store:
         size, name = raster.full_size or raster.size, data.catalog.name(row)
         mask = np.ascontiguousarray(data.mask(index, raster)) if data.has_masks else None
         convert, is_bytes = self._form.conversion(data, raster, name)
-        item = Item(size, raster.spacing, is_bytes, round(max(size) / max(raster.size)), None, mask)
+        facts = (size, raster.spacing, is_bytes, round(max(size) / max(raster.size)))
         if self._windowed and raster.mapped and not self._loads_whole(raster):
-            keep = data.footprint(index) if self._blank else None
-
-            def cut(box: Any) -> Array:
-                return blanked(convert(data.values(raster, box)), None if keep is None else keep[box])
-
-            item.cut, item.holes = cut, self._blank or raster.nodata is not None or raster.stored.dtype.kind == "f"
-            return item
+            mapped = Mapped(data, raster, convert, data.footprint(index) if self._blank else None)
+            holes = self._blank or raster.nodata is not None or raster.stored.dtype.kind == "f"
+            return Item(*facts, None, mask, mapped, holes)
         image = renderable(convert(data.values(raster)))
         # A view of a mapped file would hold it open, and would fault if it were cut short.
-        item.image = image.copy() if raster.mapped and np.may_share_memory(image, raster.stored) else image
-        item.holes = self._windowed and image.dtype.kind == "f" and bool(np.isnan(image.max()))
-        return item
+        image = image.copy() if raster.mapped and np.may_share_memory(image, raster.stored) else image
+        holes = self._windowed and image.dtype.kind == "f" and bool(np.isnan(image.max()))
+        return Item(*facts, image, mask, holes=holes)
 
     def _loads_whole(self, raster: Raster) -> bool:
         size = raster.stored.nbytes

@@ -117,14 +117,14 @@ class Windows:
 
     def size_changes(self, first: int, last: int) -> list[int]:
         """The rows in a range whose size differs from that of the row before."""
-        if self.fixed or self._one_size:
+        if self.one_size:
             return []
         changed = np.diff(self.size[first:last], axis=0).any(axis=1)
         return [first + 1 + int(row) for row in np.flatnonzero(changed)]
 
     @cached_property
-    def _one_size(self) -> bool:
-        return bool((self.size == self.size[0]).all())
+    def one_size(self) -> bool:
+        return self.fixed or bool((self.size == self.size[0]).all())
 
     def affine(self, rows: slice) -> Array:
         """(N, ndim, ndim + 1): source position = affine @ (output position, 1)."""

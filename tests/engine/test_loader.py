@@ -160,7 +160,7 @@ def test_prefetch_is_bounded():
     passing = iter(pm.Loader(numbered(5000), None, count, batch_size=4, normalize=None, threads=2))
     next(passing)
     threading.Event().wait(0.3)
-    assert len(seen) < 300
+    assert len(seen) < 1200
 
 
 def test_an_abandoned_iterator_or_loader_leaves_no_thread(photos):

@@ -41,7 +41,8 @@ def torchrun(ranks, *command, **options):
 def test_ranks_share_every_position_once_and_training_ranks_stay_in_step(length, size, ranks, training, data):
     start = data.draw(st.integers(0, length - 1))
     plans = [Schedule(start, length, size, rank, ranks, training, False) for rank in range(ranks)]
-    spans = [plan.positions(step) for plan in plans for step in range(len(plan))]
+    spans = [plan.positions(0, len(plan)) for plan in plans]
+    spans = [span for positions, edges in spans for span in np.split(positions, edges)[1:-1]]
     taken = sorted(position for span in spans for position in span)
     assert all(0 < len(span) <= size for span in spans)
     assert taken == list(range(start, start + len(taken)))

@@ -12,9 +12,9 @@ import numpy as np
 from numpy import uint16 as u16
 from numpy import uint64 as u64
 
-from pixmill import jit
+from pixmill import jit, native
 from pixmill.growing.grid import TILE, WIDE, Grid
-from pixmill.growing.hints import prefetch, uncounted
+from pixmill.jit import uncounted
 from pixmill.raster import Array
 
 FETCHED, READ = 1, 2
@@ -110,7 +110,7 @@ def _fetch(g: Grid, values: Array, tile: Any) -> None:
     step = 64 // values.itemsize
     for x in range(0, width + step if width else 0, step):
         for row in range(16):
-            prefetch(values, origin + _offset(g, row) + min(x, width - 1))
+            native.prefetch(native.start(values), origin + _offset(g, row) + min(x, width - 1))
 
 
 # Thresholding

@@ -227,9 +227,10 @@ class Loader:
         if settings.batch_transform:
             raise ValueError("A batch_transform needs whole batches. Do it in the DataLoader's collate_fn instead.")
         block = Block(self._pipeline, key_of(self._cursor.seed, epoch), np.array([position]))
-        batch = Batch(block, 0, 1, delivery.choose(self._output, "cpu", False), never_empty=settings.shuffle)
-        batch.fill(0, 1)
-        if (result := batch.result()) is None:
+        result = Batch(block, (0, 1), delivery.choose(self._output, "cpu", False), settings.shuffle).make()
+        if isinstance(result, BaseException):
+            raise result
+        if result is None:
             raise DataError(self.skipped[self._pipeline.name(int(block.indices[0]))])
         x, y, *info = result
         return (x[0], y[0], *(Info(index[0], window[0]) for index, window in info))

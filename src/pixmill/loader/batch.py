@@ -1,6 +1,7 @@
 """One batch, which several threads may fill at once."""
 
 import threading
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -22,46 +23,58 @@ class Info(NamedTuple):
     """(B, n, n + 1): source position = window @ (output position, 1), in array order, with centres at i + 0.5."""
 
 
+Outcome = tuple[Any, ...] | BaseException | None
+"""A batch, the error that it met, or None if all its samples were skipped."""
+
+
 class Batch:
-    def __init__(self, block: Block, first: int, last: int, delivery: Delivery, never_empty: bool) -> None:
-        """`never_empty` borrows a later sample if all of this batch's are skipped, which keeps ranks in step."""
-        self.block, self.first, self.last = block, first, last
-        self._pipeline, self._delivery, self._never_empty = block.pipeline, delivery, never_empty
+    """The block's rows between two `edges`. More edges make several small batches, which share the work of one."""
+
+    def __init__(self, block: Block, edges: Sequence[int], delivery: Delivery, never_empty: bool) -> None:
+        """`never_empty` borrows a later sample if all of a batch's are skipped, which keeps ranks in step."""
+        self.block, self.first, self.last = block, edges[0], edges[-1]
+        self._edges, self._pipeline, self._delivery, self._never_empty = edges, block.pipeline, delivery, never_empty
         self._lock, self._done = threading.Lock(), threading.Lock()
         self._done.acquire()
-        self._left = last - first
+        self._left = self.last - self.first
         self._filled: list[range] = []
         self._arrays: tuple[Array, Array] | None = None
         self._shapes: tuple[tuple[int, ...], tuple[int, ...], int] = ((), (), 0)
         self._windows: dict[int, Array] = {}
-        self._result: tuple[Any, ...] | None = None
-        self._error: BaseException | None = None
+        self._outcomes: list[Outcome] = []
         self.reading_ahead = False
 
     def fill(self, first: int, last: int) -> None:
         """Render some of the block's rows. The thread that renders the last of them finishes the batch."""
         try:
-            for run in self.block.runs(first, last):
-                self._take(run)
-            with self._lock:
-                self._left -= last - first
-                if self._left:
-                    return
-            self._result = self._finish()
+            outcomes = self._fill(first, last)
         except BaseException as error:  # it is raised again in the caller's thread
-            with self._lock:
-                if self._error:
-                    return
-                self._error = error
-        self._done.release()
+            outcomes = [error]
+        with self._lock:
+            if outcomes and not self._outcomes:
+                self._outcomes = outcomes
+                self._done.release()
 
-    def result(self) -> tuple[Any, ...] | None:
-        """Wait for the batch, and hand it over. None means that every sample was skipped."""
+    def wait(self) -> list[Outcome]:
         self._done.acquire()
-        if self._error:
-            raise self._error
-        result, self._result = self._result, None
-        return result
+        outcomes, self._outcomes = self._outcomes, [None]
+        return outcomes
+
+    def make(self) -> Outcome:
+        """One batch, in this thread."""
+        self.fill(self.first, self.last)
+        return self.wait()[0]
+
+    def _fill(self, first: int, last: int) -> list[Outcome]:
+        if len(self._edges) > 2 and (self._pipeline.functions or not self.block.is_regular()):
+            return [Batch(self.block, two, self._delivery, self._never_empty).make() for two in pairwise(self._edges)]
+        for run in self.block.runs(first, last):
+            self._take(run)
+        with self._lock:
+            self._left -= last - first
+            if self._left:
+                return []
+        return self._finish()
 
     def _take(self, run: Run) -> None:
         plan, first, last, row = run
@@ -122,41 +135,40 @@ class Batch:
             names,
         )
 
-    def _finish(self) -> tuple[Any, ...] | None:
+    def _finish(self) -> list[Outcome]:
         if self._arrays is None:
-            return self._borrow() if self._never_empty else None
+            return [self._borrow() if self._never_empty else None]
         (x, y), self._arrays = self._arrays, None
-        block, settings, rows = self.block, self._pipeline.settings, slice(self.first, self.last)
+        block, settings, delivery = self.block, self._pipeline.settings, self._delivery
         if block.classes is not None and not self._pipeline.functions:
-            y[:] = block.classes[rows]
-        kept: Any = slice(None)
+            y[:] = block.classes[self.first : self.last]
+        indices = block.indices[self.first : self.last]
         if sum(map(len, self._filled)) < len(x):
             kept = sorted(row for filled in self._filled for row in filled)
-            x, y = x[kept], y[kept]
+            x, y, indices = x[kept], y[kept], indices[kept]
         if settings.channels_last:
             x = x.transpose(0, -1, *range(1, x.ndim - 1))
         if settings.one_hot:
             classes = np.arange(len(settings.data.classes)).reshape(-1, *[1] * (y.ndim - 1))
-            y = np.equal(
-                y[:, None], classes, out=self._delivery.empty((len(y), len(classes), *y.shape[1:]), np.float32)
-            )
+            y = np.equal(y[:, None], classes, out=delivery.empty((len(y), len(classes), *y.shape[1:]), np.float32))
+        parts = [slice(first - self.first, last - self.first) for first, last in pairwise(self._edges)]
+        pairs = [(x[part], y[part]) for part in parts]
         if function := settings.batch_transform:
-            rng = np.random.default_rng(key_of(int(block.draws.keys[self.first]), "batch"))
-            x, y = _pair(function(x, y, rng), function, "(x, y)")
-        result = self._delivery.send(x, y)
+            rngs = (np.random.default_rng(key_of(int(block.draws.keys[row]), "batch")) for row in self._edges[:-1])
+            pairs = [_pair(function(*two, rng), function, "(x, y)") for two, rng in zip(pairs, rngs, strict=True)]
         if not settings.info:
-            return result
+            return [delivery.send(*two) for two in pairs]
         windows = np.concatenate([self._windows[at] for at in sorted(self._windows)])
-        return (*result, Info(self._delivery.wrap(block.indices[rows][kept].copy()), self._delivery.wrap(windows)))
+        infos = [Info(delivery.wrap(indices[part].copy()), delivery.wrap(windows[part])) for part in parts]
+        return [(*delivery.send(*two), info) for two, info in zip(pairs, infos, strict=True)]
 
-    def _borrow(self) -> tuple[Any, ...]:
+    def _borrow(self) -> Outcome:
         block, start = self.block, int(self.block.positions[self.last - 1]) + 1
         for position in range(start, start + 2 * self._pipeline.slots.count):
-            other = Batch(Block(self._pipeline, block.epoch_key, np.array([position])), 0, 1, self._delivery, False)
-            other.fill(0, 1)
-            if result := other.result():
-                return result
-        raise DataError(f"No item of {self._pipeline.data} can be read. pixmill check lists what is wrong.")
+            other = Block(self._pipeline, block.epoch_key, np.array([position]))
+            if outcome := Batch(other, (0, 1), self._delivery, False).make():
+                return outcome
+        return DataError(f"No item of {self._pipeline.data} can be read. pixmill check lists what is wrong.")
 
 
 def _pair(result: Any, function: object, wanted: str) -> tuple[Array, Array]:

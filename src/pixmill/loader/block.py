@@ -1,8 +1,9 @@
 """A stretch of an epoch that is planned in one go, since planning costs much the same for one sample or a thousand."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from pixmill.items import Item
 from pixmill.loader.pipeline import Pipeline
 from pixmill.raster import Array
 from pixmill.render import SOURCE, Plan
+from pixmill.system import lock_for
 
 _HELD_BYTES, _HELD_ITEMS = 16 << 20, 256
 """What one thread decodes before it renders."""
@@ -49,44 +51,55 @@ class Block:
                 self._plan = pipeline.plan(self.slots, self.draws, *resident, which)
             self._prepared = True
 
+    def is_regular(self) -> bool:
+        """Whether every sample is in memory and of one size, so that none can fail."""
+        self.prepare()
+        return self._plan is not None and self._plan.windows.one_size
+
     def read_ahead(self, first: int, last: int, readers: Executor) -> None:
         self.prepare()
         for row in range(first, last) if self._plan is None else ():
             self._reads[row] = readers.submit(self.pipeline.store.get, int(self.indices[row]))
 
-    def runs(self, first: int, last: int) -> Iterator[Run]:
+    def runs(self, first: int, last: int) -> Iterable[Run]:
         """Plans for some rows, decoding a few items at a time where needed. Skipped rows are left out."""
         self.prepare()
         if self._plan is not None:
-            yield Run(self._plan, first, last, first)
-            return
+            return [Run(self._plan, first, last, first)]
+        return self._decoded_runs(first, last)
+
+    def _decoded_runs(self, first: int, last: int) -> Iterator[Run]:
+        while first < last:
+            # Tiny files are nearly all Python, and threads that fight over the GIL for them are slower than one.
+            with lock_for(Block) if self.pipeline.store.tiny else nullcontext():
+                held, end, following = self._decode(first, last)
+            if held:
+                places, items = {index: place for place, index in enumerate(held)}, list(held.values())
+                which = np.array([places[index] for index in self.indices[first:end].tolist()])
+                sources = np.frombuffer(b"".join([item.record for item in items]), SOURCE)
+                plan = self.pipeline.plan(self.slots[first:end], self.draws[first:end], sources, items, which)
+                yield Run(plan, 0, end - first, first)
+            first = following
+
+    def _decode(self, first: int, last: int) -> tuple[dict[int, Item], int, int]:
+        """The items of some rows from `first` on, the end of those rows, and the row to go on from."""
         held: dict[int, Item] = {}
-        start, size = first, 0
+        size = 0
         for row, index in enumerate(self.indices[first:last].tolist(), first):
             if index in held:
                 continue
             if size > _HELD_BYTES or len(held) >= _HELD_ITEMS:
-                yield from self._planned(start, row, held)
-                held, start, size = {}, row, 0
+                return held, row, row
             try:
-                held[index] = self._item(row, index)
-                size += 0 if held[index].cut else held[index].nbytes
+                held[index] = item = self._item(row, index)
             except DataError as error:
                 self.pipeline.store.forgive(index, error)
-                yield from self._planned(start, row, held)
-                start = row + 1
-        yield from self._planned(start, last, held)
+                return held, row, row + 1
+            size += 0 if item.mapped else item.nbytes
+        return held, last, last
 
     def _item(self, row: int, index: int) -> Item:
         if self.before_read and self.pipeline.store.slow:
             self.before_read()
         read = self._reads.pop(row, None)
         return read.result() if read else self.pipeline.store.get(index)
-
-    def _planned(self, first: int, last: int, held: dict[int, Item]) -> Iterator[Run]:
-        if first < last:
-            places, items = {index: place for place, index in enumerate(held)}, list(held.values())
-            which = np.array([places[index] for index in self.indices[first:last].tolist()])
-            sources = np.frombuffer(b"".join([item.record for item in items]), SOURCE)
-            plan = self.pipeline.plan(self.slots[first:last], self.draws[first:last], sources, items, which)
-            yield Run(plan, 0, last - first, first)

@@ -106,7 +106,7 @@ class Pipeline:
         if self.settings.balance:
             chance = Draws.at(key_of(int(epoch_key), "balance"), positions).uniform(1)[:, 0]
             running = self.slots.running_weights
-            return np.searchsorted(running, chance * running[-1], side="right")
+            return np.asarray(np.searchsorted(running, chance * running[-1], side="right"))
         rounds, slots = np.divmod(positions, self.slots.count)
         for turn in np.unique(rounds).tolist() if self.settings.shuffle else ():
             rows = rounds == turn
@@ -121,7 +121,7 @@ class Pipeline:
         self.slots.place(windows, slots, draws.stream("place"), items, which)
         jitter = self.intensity.jitter.factors(draws.stream("jitter")) if self.intensity.jitter else _NO_JITTER
         plan = Plan(sources, which, windows, draws.keys.view(np.int64), jitter, items)
-        return _cut_out(plan, items) if any(item.cut for item in items) else plan
+        return _cut_out(plan, items) if any(item.mapped for item in items) else plan
 
     def name(self, index: int) -> str:
         return self.data.catalog.name(int(self.data.rows[index]))
@@ -187,7 +187,7 @@ def _cut_out(plan: Plan, items: Sequence[Item]) -> Plan:
     low = np.floor(windows.centre - margin + 0.5).clip(0, (windows.image - 2).clip(0)).astype(np.int64)
     high = np.minimum(np.maximum(np.floor(windows.centre + margin + 0.5), low + 2), windows.image).astype(np.int64)
     parts = [
-        item.part(first, last) if item.cut else (item.record, item)
+        item.part(first, last) if item.mapped else (item.record, item)
         for item, first, last in zip((items[i] for i in plan.which), low.tolist(), high.tolist(), strict=True)
     ]
     sources = np.frombuffer(b"".join(record for record, _ in parts), SOURCE)

@@ -3,6 +3,10 @@
 import sys
 from dataclasses import dataclass
 
+import numpy as np
+
+from pixmill.raster import Array
+
 
 def current_rank() -> tuple[int, int]:
     """This process's rank and the number of ranks, from torch.distributed if the program has started it."""
@@ -33,9 +37,15 @@ class Schedule:
         """The position that all ranks have reached after some steps."""
         return min(self.start + steps * self.batch_size * self.ranks, self.length)
 
-    def positions(self, step: int) -> range:
-        """This rank's. Where training leaves it none, it gets one from past the epoch's end."""
-        first = self.reached(step)
-        each, extra = divmod(max(self.reached(step + 1) - first, self.ranks if self.training else 0), self.ranks)
-        first += self.rank * each + min(self.rank, extra)
-        return range(first, first + each + (self.rank < extra))
+    def positions(self, first: int, last: int) -> tuple[Array, list[int]]:
+        """This rank's positions in a range of steps, and the edges between the steps.
+
+        Where training leaves it none, it gets one from past the epoch's end.
+        """
+        starts = self.start + np.arange(first, last) * (self.batch_size * self.ranks)
+        shared = (self.length - starts).clip(self.ranks if self.training else 0, self.batch_size * self.ranks)
+        each, extra = np.divmod(shared, self.ranks)
+        counts = each + (self.rank < extra)
+        edges = np.concatenate([[0], np.cumsum(counts)])
+        own = starts + self.rank * each + np.minimum(self.rank, extra)
+        return np.arange(edges[-1]) + np.repeat(own - edges[:-1], counts), edges.tolist()

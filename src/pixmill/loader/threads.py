@@ -9,13 +9,12 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from itertools import pairwise
 from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
 
-from pixmill.loader.batch import Batch
+from pixmill.loader.batch import Batch, Outcome
 from pixmill.loader.block import Block
 from pixmill.loader.delivery import Delivery
 from pixmill.loader.pipeline import Pipeline
@@ -24,7 +23,7 @@ from pixmill.system import readers
 
 _TASK_BYTES = 8 << 20
 """Larger batches are shared between threads."""
-_GROUP_BYTES = 2 << 20
+_GROUP_BYTES, _GROUP_BATCHES = 4 << 20, 64
 """Smaller batches go to a thread several at a time."""
 _BLOCK_BYTES, _BLOCK_SAMPLES = 512 << 20, 4096
 _READ_AHEAD_BYTES = 512 << 20
@@ -87,97 +86,88 @@ class Pass:
     def __init__(
         self, pipeline: Pipeline, delivery: Delivery, schedule: Schedule, epoch_key: np.uint64, threads: int
     ) -> None:
-        self._pipeline, self._threads, self._size = pipeline, threads, schedule.batch_size
         self._workers = _Workers(threads)
         self._ahead = _ReadAhead(pipeline, self._workers.readers)
         # This also runs at exit, while threads can still be joined.
         self.close = weakref.finalize(self, _close, self._workers, self._ahead)
         cost = pipeline.sample_cost * schedule.batch_size
+        group = max(1, min(_GROUP_BYTES // cost, _GROUP_BATCHES, len(schedule) // (2 * threads)))
         self._parts = min(math.ceil(cost / _TASK_BYTES), schedule.batch_size)
-        self._group = max(1, min(_GROUP_BYTES // cost, 16, len(schedule) // (2 * threads)))
-        self._batches = self._lay_out(pipeline, delivery, schedule, epoch_key, self._workers, self._ahead)
-        delivery.spares = self._depth + 2
-        pipeline.store.doubt_slowness()
+        # In flight: few beyond a task for each thread, as more buffers miss the processor's cache; or, on slow
+        # storage, enough samples to keep it busy.
+        self._depth = max(2, math.ceil((threads + threads // 3) / self._parts))
+        samples = min(4 * readers(), _READ_AHEAD_BYTES // pipeline.sample_bytes)
+        self._slow_depth = max(self._depth, samples // (schedule.batch_size * group) + 2)
+        self._unscheduled = len(schedule)
+        self._store, self._ready = pipeline.store, deque[Outcome]()
+        self._batches = _lay_out(pipeline, delivery, schedule, epoch_key, group, self._workers, self._ahead)
+        delivery.spares = self._slow_depth + 2 if self._store.slow else self._depth + 2
+        self._store.doubt_slowness()
         self._workers.start()
 
     @property
     def forked(self) -> bool:
         return self._workers.forked
 
-    @property
-    def _depth(self) -> int:
-        """Batches in flight: a task for each thread and one to spare, or enough to keep slow storage busy."""
-        depth = max(2, math.ceil((self._threads + 1) / self._parts)) * self._group
-        if self._pipeline.store.slow:
-            samples = min(2 * readers(), _READ_AHEAD_BYTES // self._pipeline.sample_bytes)
-            return max(depth, samples // self._size + 1)
-        return depth
-
     def next(self) -> tuple[Any, ...] | None:
         """The next batch, or None if all its samples were skipped."""
-        pending = self._ahead.pending
-        self._schedule()
-        result = pending[0].result()
-        pending.popleft()
-        self._schedule()
-        return result
+        if not self._ready:
+            self._schedule()
+            self._ready.extend(self._ahead.pending[0].wait())
+            self._ahead.pending.popleft()
+            self._schedule()
+        if isinstance(outcome := self._ready.popleft(), BaseException):
+            raise outcome
+        return outcome
 
     def _schedule(self) -> None:
-        pending, put = self._ahead.pending, self._workers.tasks.put
-        while len(pending) + self._group <= self._depth:
-            group = [batch for _, batch in zip(range(self._group), self._batches, strict=False)]
-            if not group:
-                return
-            pending.extend(group)
-            if self._parts == 1:
-                put(partial(_fill_all, group))
-                continue
-            batch = group[0]
-            count = batch.last - batch.first
-            parts = min(self._parts, count)
-            for first, last in pairwise(batch.first + count * part // parts for part in range(parts + 1)):
-                put(partial(batch.fill, first, last))
+        pending, depth = self._ahead.pending, self._slow_depth if self._store.slow else self._depth
+        while len(pending) < depth and (batch := next(self._batches, None)):
+            pending.append(batch)
+            first, count = batch.first, batch.last - batch.first
+            self._unscheduled -= 1
+            # Smaller tasks at the very end let the threads finish together.
+            parts = min(self._parts * (4 if self._parts > 1 and not self._unscheduled else 1), count)
+            for part in range(parts):
+                self._workers.tasks.put(
+                    partial(batch.fill, first + count * part // parts, first + count * (part + 1) // parts)
+                )
 
-    @staticmethod
-    def _lay_out(
-        pipeline: Pipeline,
-        delivery: Delivery,
-        schedule: Schedule,
-        epoch_key: np.uint64,
-        workers: _Workers,
-        ahead: _ReadAhead,
-    ) -> Iterator[Batch]:
-        steps = len(schedule)
-        per_block = max(1, min(_BLOCK_BYTES // pipeline.sample_cost, _BLOCK_SAMPLES) // schedule.batch_size)
-        never_empty = schedule.training and schedule.ranks > 1
 
-        def block_at(step: int) -> tuple[Block, list[int]]:
-            spans = [schedule.positions(at) for at in range(step, min(step + per_block, steps))]
-            counts = np.array([len(span) for span in spans])
-            ends = np.cumsum(counts)
-            positions = np.arange(ends[-1]) + np.repeat([span.stop for span in spans] - ends, counts)
-            block = Block(pipeline, epoch_key, positions)
-            block.before_read = ahead
-            return block, [0, *ends.tolist()]
+def _lay_out(
+    pipeline: Pipeline,
+    delivery: Delivery,
+    schedule: Schedule,
+    epoch_key: np.uint64,
+    group: int,
+    workers: _Workers,
+    ahead: _ReadAhead,
+) -> Iterator[Batch]:
+    steps, never_empty = len(schedule), schedule.training and schedule.ranks > 1
+    per_block = (
+        max(1, min(_BLOCK_BYTES // pipeline.sample_cost, _BLOCK_SAMPLES) // (schedule.batch_size * group)) * group
+    )
 
-        following = block_at(0)
-        for step in range(per_block, steps + per_block, per_block):
-            block, edges = following
-            for number, (first, last) in enumerate(pairwise(edges)):
-                yield Batch(block, first, last, delivery, never_empty)
-                if number == len(edges) // 2 - 1 and step < steps:  # so that no thread has to wait for the plan
-                    following = block_at(step)
-                    workers.tasks.put(partial(_prepare, following[0]))
+    def block_at(step: int) -> tuple[Block, list[int]]:
+        positions, edges = schedule.positions(step, min(step + per_block, steps))
+        block = Block(pipeline, epoch_key, positions)
+        block.before_read = ahead
+        return block, edges
+
+    following = block_at(0)
+    for step in range(per_block, steps + per_block, per_block):
+        block, edges = following
+        starts = range(0, len(edges) - 1, group)
+        for at in starts:
+            yield Batch(block, edges[at : at + group + 1], delivery, never_empty)
+            if at == starts[len(starts) // 2] and step < steps:  # so that no thread has to wait for the plan
+                following = block_at(step)
+                workers.tasks.put(partial(_prepare, following[0]))
 
 
 def _close(workers: _Workers, ahead: _ReadAhead) -> None:
     workers.stop()
     ahead.pending.clear()
-
-
-def _fill_all(batches: list[Batch]) -> None:
-    for batch in batches:
-        batch.fill(batch.first, batch.last)
 
 
 def _prepare(block: Block) -> None:

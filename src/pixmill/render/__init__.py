@@ -25,7 +25,8 @@ def _address(array: Array) -> int:
 
 def renderable(pixels: Array) -> Array:
     """The pixels as the loops read them: contiguous, in one of their types. No copy is made if they already are."""
-    return np.require(pixels, pixels.dtype if pixels.dtype in _KINDS else np.float32, ["C", "A", "E"])
+    pixels = np.ascontiguousarray(pixels, pixels.dtype if pixels.dtype in _KINDS else np.float32)
+    return pixels if pixels.flags.aligned else pixels.copy()
 
 
 def describe(

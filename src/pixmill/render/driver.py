@@ -6,17 +6,19 @@ from typing import Any
 import numpy as np
 
 from pixmill.jit import helper, inline, kernel
+from pixmill.native import Pointer, address_of, ahead, call, keep, pointer, start
 from pixmill.raster import Array
 from pixmill.render import intensity, nearest, resize, warp, write
-from pixmill.render.job import JOB, TIE, Job, source_axis, versioned
-from pixmill.render.native import Pointer, address_of, ahead, call, keep, pointer, start
+from pixmill.render.job import JOB, TIE, Job, position_along, source_axis
 
 LOOPS = (
     *(nearest.copy, resize.resize, warp.warp, nearest.aligned_mask, nearest.warped_mask),
     *(write.write_raw, write.write_pixels, write.write_planes, nearest.write_labels, nearest.write_label_bytes),
-    *(intensity.jitter, intensity.noise),
+    *(intensity.jitter, intensity.noise, nearest.copy_spectra),
 )
-COPY, RESIZE, WARP, ALIGNED_MASK, WARPED_MASK, RAW, PIXELS, PLANES, LABELS, LABEL_BYTES, JITTER, NOISE = range(12)
+COPY, RESIZE, WARP, ALIGNED_MASK, WARPED_MASK, RAW, PIXELS, PLANES, LABELS, LABEL_BYTES, JITTER, NOISE, SPECTRA = range(
+    13
+)
 
 ELEMENTS = (np.uint8, np.uint16, np.int16, np.float32, np.int32)
 FLOAT, INT = 3, 4
@@ -102,6 +104,16 @@ def _classify(job: Job) -> tuple[int, bool]:
     return (COPY, False) if whole else (RESIZE, False) if diagonal else (COPY, True)
 
 
+@inline
+def _is_inside(job: Job) -> bool:
+    """Whether an axis-aligned window has no padding."""
+    inside = True
+    for a in range(3):
+        for index in range(0, job.size[a], max(job.size[a] - 1, 1)):
+            inside &= not math.isnan(position_along(job, source_axis(job, a), a, index))
+    return inside
+
+
 @helper
 def _split(job: Job, first: Job, loop: int) -> None:
     """Share a window between `first`, which resizes without turning, and `job`, which turns what that made."""
@@ -133,10 +145,14 @@ def _split(job: Job, first: Job, loop: int) -> None:
 
 
 @helper
-def _draw_image(loops: Array, source: Any, job: Job, first: Job) -> None:
+def _draw_image(loops: Array, source: Any, job: Job, first: Job, writer: int) -> None:
+    job.write = _find(loops, writer, FLOAT, job)
     loop, staged = _classify(job)
     if not staged:
-        _run(loops, loop, source.kind, source.image, job, 0, 0)
+        pixels = job.size[0] * job.size[1] * job.size[2]
+        if loop == COPY and job.channels >= 16 and (writer == PIXELS or (writer == PLANES and pixels >= 16)):
+            loop = SPECTRA if job.reflect or _is_inside(job) else COPY
+        _run(loops, loop, source.kind, source.image, job, 0, writer == PLANES)
         return
     _split(job, first, loop)
     resized = np.empty(job.extent[0] * job.stride[0], np.float32)
@@ -164,13 +180,12 @@ def _set_gains(pattern: Pointer, period: int, tone: Pointer, channels: int, drop
 
 
 @inline
-def _aim(job: Job, writer: int, out: int, pattern: Pointer, floor: float, ceiling: float, fill: float) -> None:
-    job.write, job.out, job.floor, job.ceiling, job.fill = writer, out, floor, ceiling, fill
+def _aim(job: Job, out: int, pattern: Pointer, floor: float, ceiling: float, fill: float) -> None:
+    job.out, job.floor, job.ceiling, job.fill = out, floor, ceiling, fill
     job.gain, job.bias = address_of(pattern), address_of(ahead(pattern, job.period))
 
 
 @kernel
-@versioned
 def draw(
     loops: Array,
     styles: Array,
@@ -196,11 +211,12 @@ def draw(
     values, staged = pixels * channels, style.jitter != 0 or style.noise != 0
     job.size[0], job.size[1], job.size[2] = size
     job.status, job.reflect, job.ignore, job.noise = READY, style.reflect, style.ignore, style.noise
-    job.period = period = channels * (64 if channels <= 32 else 16 if channels <= 128 else 8)
-    buffer = np.empty(4 * period + (2 * values if staged else 0), np.float32)
+    job.period = period = channels * (64 if channels < 16 else 16 if channels < 128 else 1)
+    buffer = np.empty(4 * period + (2 * values + 16 if staged else 0), np.float32)
     gains = start(buffer)
     plain, raw = ahead(gains, 2 * period), address_of(ahead(gains, 4 * period))
-    normalised, writer, previous = raw + 4 * values, _find(loops, images[1], FLOAT, job), -1
+    raw += -raw % 64
+    normalised, fill, previous = raw + 4 * values, np.nan if style.noise else 0.0, -1
     _set_gains(plain, period, ahead(start(tones), 2 * tones.shape[1]), channels, 0.0, 0)
 
     for i in range(rows[0], rows[1]):
@@ -218,24 +234,19 @@ def draw(
         _set_source(job, depth, -(-height // reduce), -(-width // reduce), channels)
         job.stride[0], job.stride[1] = source.stride[0], source.stride[1]
         _set_window(job, centre, matrix, box, reduce)
-        if style.jitter:
-            _aim(job, _find(loops, RAW, FLOAT, job), raw, gains, floor, ceiling, 0.0)
-        elif style.noise:
-            _aim(job, _find(loops, PIXELS, FLOAT, job), normalised, gains, floor, ceiling, np.nan)
-        else:
-            _aim(job, writer, out, gains, floor, ceiling, 0.0)
-        _draw_image(loops, source, job, jobs[1])
+        _aim(job, raw if style.jitter else normalised if style.noise else out, gains, floor, ceiling, fill)
+        _draw_image(loops, source, job, jobs[1], RAW if style.jitter else PIXELS if style.noise else images[1])
 
         if style.jitter:
             for k in range(4):
                 job.jitter[k] = jitters[i, k]
             _run(loops, JITTER, FLOAT, raw, job, 0, pixels)
             if style.noise:
-                job.out, job.fill = normalised, np.nan
+                job.out = normalised
                 _run(loops, PIXELS, FLOAT, raw, job, 0, pixels)
         if style.noise:
+            _aim(job, out, plain, -np.inf, np.inf, 0.0)
             _run(loops, NOISE, FLOAT, normalised, job, key, pixels)
-            _aim(job, writer, out, plain, -np.inf, np.inf, 0.0)
         if staged:
             job.out, step = out, max(256, 8192 // channels)
             for at in range(0, pixels, step):

@@ -4,17 +4,21 @@ NaN marks padding and no-data. It takes no part in a mean, and stays NaN.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from llvmlite.ir import IRBuilder
+from numba import types
 
 from pixmill.jit import inline
-from pixmill.render.job import Job, versioned
-from pixmill.render.native import Pointer, ahead, keep, start
+from pixmill.native import Pointer, address_of, ahead, intrinsic, keep, pointer, prefetch, start
+from pixmill.render.job import Job
 
 _f = np.float32
 _u = np.uint32
 _RED, _GREEN, _BLUE = _f(0.299), _f(0.587), _f(0.114)
+_PAIRS = 512
 _LANES = 192
 """Running sums kept side by side, so that summing vectorises; a multiple of 3, so that each has one colour."""
 
@@ -69,7 +73,6 @@ def _turn_hue(r: Any, g: Any, b: Any, sixths: Any) -> Any:
     return _hue_part(hue, 5, top, chroma), _hue_part(hue, 3, top, chroma), _hue_part(hue, 1, top, chroma)
 
 
-@versioned
 def jitter(sample: Pointer, job: Job, _first: int, pixels: int) -> int:
     """Brightness, contrast, saturation and hue as torchvision defines them, in that order."""
     low, high, count = job.floor, job.ceiling, pixels * job.channels
@@ -92,56 +95,73 @@ def jitter(sample: Pointer, job: Job, _first: int, pixels: int) -> int:
     return 1
 
 
-@inline
-def _scramble(x: Any) -> Any:
-    x = _u(_u(x ^ _u(x >> _u(16))) * _u(0x7FEB352D))
-    x = _u(_u(x ^ _u(x >> _u(15))) * _u(0x846CA68B))
-    return _u(x ^ _u(x >> _u(16)))
+def _narrow(instruction: Callable[..., Any]) -> Any:
+    """An operation on 32 bits. numba widens such arithmetic to 64, and LLVM does not always narrow it again."""
+
+    def typed(typing: Any, left: Any, right: Any) -> Any:
+        return types.uint32(types.uint32, types.uint32), lambda context, builder, _, both: instruction(builder, *both)
+
+    return intrinsic(typed)
+
+
+_plus, _times = _narrow(IRBuilder.add), _narrow(IRBuilder.mul)
+_shift, _signed_shift = _narrow(IRBuilder.lshr), _narrow(IRBuilder.ashr)
+_stir = _narrow(lambda builder, x, shift: builder.xor(x, builder.lshr(x, shift)))
 
 
 @inline
 def random_bits(key: int, counter: int) -> Any:
     """32 bits from a 64-bit key and a counter. 32-bit arithmetic fills twice as many lanes."""
-    return _scramble(_u(_scramble(_u(_u(counter) + _u(key))) ^ _u(key >> 32)))
+    x = _stir(_plus(_times(counter, 0x9E3779B9), key), 16)
+    x = _stir(_times(x, 0x7FEB352D), 15)
+    return _stir(_times(_plus(x, key >> 32), 0x846CA68B), 16)
 
 
 @inline
 def _log(x: Any) -> Any:
-    """The natural logarithm to float32 precision, without a call that would stop vectorisation."""
-    bits = np.int32(_f(x).view(np.int32) - np.int32(0x3F3504F3))  # so that the mantissa lies about 1
-    mantissa = np.int32(np.int32(bits & np.int32(0x7FFFFF)) + np.int32(0x3F3504F3)).view(np.float32)
-    s = (mantissa - _f(1)) / (mantissa + _f(1))
-    t = s * s
-    series = s * (_f(2) + t * (_f(2 / 3) + t * (_f(2 / 5) + t * _f(2 / 7))))
-    return series + _f(np.int32(bits >> np.int32(23))) * _f(math.log(2))
+    """The natural logarithm to five digits, without a division or a call that would stop vectorisation."""
+    bits = _plus(_f(x).view(np.uint32), -0x3F3504F3)  # so that the mantissa lies about 1
+    mantissa = _u(_plus(bits & 0x7FFFFF, 0x3F3504F3)).view(np.float32)
+    t = mantissa - _f(1)
+    series = _f(-0.2539816) + t * (_f(0.2207279) + t * _f(-0.1434001))
+    series = t * (_f(1.0000047) + t * (_f(-0.4999034) + t * (_f(0.3325660) + t * series)))
+    return series + _f(np.int32(_signed_shift(bits, 23))) * _f(math.log(2))
 
 
 @inline
-def _gaussians(key: int, counter: int) -> Any:
-    """Two independent normal values, by Box and Muller's method. The tails reach 6.6 deviations."""
-    first, second = random_bits(key, 2 * counter), random_bits(key, 2 * counter + 1)
-    radius = np.sqrt(abs(_f(2) * _log((_f(np.int32(first >> _u(1))) + _f(0.5)) * _f(2.0**-31))))
-    # Half a turn, which short series cover, and a spare bit for the other half.
-    a = _f(np.int32(second)) * _f(math.pi * 2.0**-32)
-    t = a * a
-    sine = a * (_f(1) + t * (_f(-1 / 6) + t * (_f(1 / 120) + t * (_f(-1 / 5040) + t * _f(1 / 362880)))))
-    cosine = _f(1) + t * (_f(-1 / 2) + t * (_f(1 / 24) + t * (_f(-1 / 720) + t * _f(1 / 40320))))
-    radius = radius if _u(first & _u(1)) else -radius
-    return radius * sine, radius * cosine
+def _gaussians(work: Pointer, count: int, key: int, at: int, deviation: Any) -> None:
+    """Fill `work` with `count` pairs of normal values, by Box and Muller's method. The tails reach 6.6 deviations.
+
+    It is two loops, because one long chain of dependent operations would leave the processor idle.
+    """
+    radii, angles = work, ahead(work, count)
+    for i in range(count):
+        bits = random_bits(key, at + i)
+        radii[i] = _log((_f(np.int32(_shift(bits, 1))) + _f(0.5)) * _f(2.0**-31))
+        # Times the golden ratio, the same bits give an angle: such pairs cover the square evenly at every scale.
+        angles[i] = _f(np.int32(_times(bits, 0x9E3779B9))) * _f(math.pi * 2.0**-32)
+    for i in range(count):
+        a, radius = angles[i], np.sqrt(abs(_f(2) * radii[i])) * deviation
+        t = a * a  # half of the angle, where these minimax polynomials are within 1e-5
+        sine = a * (_f(0.99999660) + t * (_f(-0.16664824) + t * (_f(0.00830629) + t * _f(-0.00018363))))
+        cosine = _f(0.9999933) + t * (_f(-0.4999124) + t * (_f(0.0414877) + t * _f(-0.0012712)))
+        sine, twice = sine * radius, _f(2) * cosine
+        radii[i], angles[i] = sine * twice, (cosine * twice - _f(1)) * radius
 
 
-@versioned
 def noise(sample: Pointer, job: Job, key: int, pixels: int) -> int:
     """Add Gaussian noise whose deviation is `job.noise` times the sample's root mean square."""
     count = pixels * job.channels
     a, b, c, known = _sums(sample, count, True)
-    deviation = _f(job.noise * math.sqrt((a + b + c) / known))
-    half = count // 2
-    rest = ahead(sample, half)
-    for i in range(half):
-        one, other = _gaussians(key, i)
-        sample[i] += one * deviation
-        rest[i] += other * deviation
-    if count % 2:
-        sample[count - 1] += _gaussians(key, half)[0] * deviation
+    deviation, buffer = _f(job.noise * math.sqrt((a + b + c) / known)), np.empty(2 * _PAIRS + 16, np.float32)
+    work = ahead(start(buffer), -address_of(start(buffer)) // 4 % 16)
+    for at in range(0, count, 2 * _PAIRS):
+        pairs = min(_PAIRS, (count - at + 1) // 2)
+        _gaussians(work, pairs, key, at, deviation)
+        values = ahead(sample, at)
+        for i in range(at, at + 2 * _PAIRS, 16):  # memory is idle during all this arithmetic
+            prefetch(pointer(job.out, np.float32), i)
+        for i in range(min(2 * _PAIRS, count - at)):
+            values[i] += work[i]
+    keep(buffer)
     return 1

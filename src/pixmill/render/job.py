@@ -5,17 +5,16 @@ last and with NaN for padding, to the writing loop at `job.write`, which puts pi
 """
 
 import math
-import zlib
 from collections.abc import Callable
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
 
-from pixmill.jit import F, inline, native
+from pixmill.jit import inline, native
+from pixmill.native import Pointer, call
 
 Job = Any
 
@@ -56,17 +55,6 @@ OUTSIDE = -(1 << 60)
 
 
 @cache
-def _digest() -> str:
-    return f"{zlib.crc32(b''.join(path.read_bytes() for path in sorted(Path(__file__).parent.glob('*.py')))):08x}"
-
-
-def versioned(function: F) -> F:
-    """Name a loop after this package's source. numba's cache goes by name, and misses edits to imported helpers."""
-    function.__qualname__ += f"_{_digest()}"
-    return function
-
-
-@cache
 def _compiled(loop: Callable[..., int], element: type) -> Any:
     data = numba.types.CPointer(numba.from_dtype(np.dtype(element)))
     return native(loop, numba.int64(data, numba.from_dtype(JOB), numba.int64, numba.int64))
@@ -76,6 +64,21 @@ def compiled(loop: Callable[..., int], element: type) -> int:
     """The address of a loop compiled for one element type."""
     with global_compiler_lock:  # threads that ask together must get the one copy that is kept
         return int(_compiled(loop, element).address)
+
+
+@inline
+def tile_rows(job: Job) -> int:
+    """Few enough rows to stay in the first-level cache, but enough pixels for planes to be written well."""
+    return max(1, 4096 // (job.size[2] * job.channels), 128 // job.size[2])
+
+
+@inline
+def pass_on(job: Job, tile: Pointer, held: int, rows: int, done: int) -> int:
+    """Write a tile if it is full or holds the last row. Answers with the rows that it then holds."""
+    if held < rows and done < job.size[0] * job.size[1]:
+        return held
+    call(job.write, tile, job, (done - held) * job.size[2], held * job.size[2])
+    return 0
 
 
 @inline

@@ -3,12 +3,11 @@
 import numpy as np
 
 from pixmill.jit import helper, inline
+from pixmill.native import Pointer, ahead, call, keep, pointer, start
 from pixmill.raster import Array
-from pixmill.render.job import OUTSIDE, TIE, Job, position_along, row_start, source_axis, versioned
-from pixmill.render.native import Pointer, ahead, call, keep, load, pointer, start, store
-
-TILE = 8192
-"""Values in a tile: it and the writer's gains then stay in the first-level cache."""
+from pixmill.render.job import OUTSIDE, TIE, Job, pass_on, position_along, row_start, source_axis, tile_rows
+from pixmill.render.vectors import load, store
+from pixmill.render.write import put_planes, put_run
 
 
 @helper
@@ -54,7 +53,6 @@ def _gather(out: Pointer, row: Pointer, xs: Pointer, width: int, channels: int) 
                 out[x * channels + c] = np.nan
 
 
-@versioned
 def copy(source: Pointer, job: Job, _first: int, _count: int) -> int:
     """An image under a window that only moves, flips and turns by whole pixels."""
     depth, height, width, channels = job.size[0], job.size[1], job.size[2], job.channels
@@ -62,8 +60,7 @@ def copy(source: Pointer, job: Job, _first: int, _count: int) -> int:
     zs = start(table)
     ys, xs = ahead(zs, depth), ahead(zs, depth + height)
     run, length = _is_run(xs, width, channels), width * channels
-    # Planes are written best from many pixels at a time.
-    rows = max(1, TILE // length, 128 // width)
+    rows = tile_rows(job)
     buffer = np.empty(rows * length, np.float32)
     tile, held = start(buffer), 0
     for z in range(depth):
@@ -80,16 +77,30 @@ def copy(source: Pointer, job: Job, _first: int, _count: int) -> int:
                 _gather(line, ahead(source, base), xs, width, 3)
             else:
                 _gather(line, ahead(source, base), xs, width, channels)
-            held += 1
-            done = z * height + y + 1
-            if held == rows or done == depth * height:
-                call(job.write, tile, job, (done - held) * width, held * width)
-                held = 0
+            held = pass_on(job, tile, held + 1, rows, z * height + y + 1)
     keep((table, buffer))
     return 1
 
 
-@versioned
+def copy_spectra(source: Pointer, job: Job, _first: int, planes: int) -> int:
+    """`copy` for 16 or more channels and no padding. A pixel fills a vector, so it needs no tile on its way."""
+    depth, height, width, channels = job.size[0], job.size[1], job.size[2], job.channels
+    table, places = _offsets(job), np.empty(depth * height * width, np.int64)
+    zs, offsets = start(table), start(places)
+    ys, xs = ahead(zs, depth), ahead(zs, depth + height)
+    for z in range(depth):
+        for y in range(height):
+            for x in range(width):
+                offsets[(z * height + y) * width + x] = zs[z] + ys[y] + xs[x]
+    if planes:
+        put_planes(job, 0, source, offsets, len(places))
+    else:
+        for i in range(len(places)):
+            put_run(job, i * channels, ahead(source, offsets[i]), channels)
+    keep((table, places))
+    return 1
+
+
 def aligned_mask(source: Pointer, job: Job, _first: int, _count: int) -> int:
     """A mask under an axis-aligned window of any scale."""
     depth, height, width, ignore = job.size[0], job.size[1], job.size[2], job.ignore
@@ -118,7 +129,6 @@ def aligned_mask(source: Pointer, job: Job, _first: int, _count: int) -> int:
     return 1
 
 
-@versioned
 def warped_mask(source: Pointer, job: Job, _first: int, _count: int) -> int:
     """A mask under any window."""
     height, width, ignore = job.size[1], job.size[2], job.ignore
@@ -141,7 +151,6 @@ def warped_mask(source: Pointer, job: Job, _first: int, _count: int) -> int:
     return 1
 
 
-@versioned
 def write_labels(line: Pointer, job: Job, first: int, count: int) -> int:
     out = ahead(pointer(job.out, np.int64), first)
     for i in range(count):
@@ -149,7 +158,6 @@ def write_labels(line: Pointer, job: Job, first: int, count: int) -> int:
     return 1
 
 
-@versioned
 def write_label_bytes(line: Pointer, job: Job, first: int, count: int) -> int:
     out = ahead(pointer(job.out, np.uint8), first)
     for i in range(count):

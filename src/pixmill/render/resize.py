@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from pixmill.jit import helper, inline
+from pixmill.native import Pointer, ahead, call, keep, start
 from pixmill.raster import Array
-from pixmill.render.job import TIE, Job, position_along, versioned
-from pixmill.render.native import Pointer, ahead, call, keep, load, spread, start, store
+from pixmill.render.job import TIE, Job, position_along
+from pixmill.render.vectors import load, spread, store
 
 
 @helper
@@ -83,7 +84,6 @@ def _across_four_rows(
         store(out, x * channels + 3 * out_step, d)
 
 
-@versioned
 def resize(source: Pointer, job: Job, _first: int, _count: int) -> int:
     """Blend source rows first, which vectorises along them, and then blend across."""
     height, width, channels = job.size[1], job.size[2], job.channels
@@ -93,7 +93,7 @@ def resize(source: Pointer, job: Job, _first: int, _count: int) -> int:
         if xs[x, 1]:
             left, right = min(left, xs[x, 0]), max(right, xs[x, 0] + xs[x, 1])
     length = max(right - left, 0) * channels
-    step, out_step = length + 16, width * channels + 16
+    step, out_step = length + 16, width * channels + (16 if channels <= 4 else 0)
     most = max(z_weights.shape[1] * y_weights.shape[1], x_weights.shape[1])
     buffer, table = np.zeros(4 * (step + out_step) + most, np.float32), np.empty(most, np.int64)
     lines, offsets = start(buffer), start(table)
@@ -114,6 +114,8 @@ def resize(source: Pointer, job: Job, _first: int, _count: int) -> int:
             _blend(ahead(lines, k * step), source, offsets, weights, taps, length)
         if channels <= 4:
             _across_four_rows(tile, out_step, shifted, step, xs, x_weights, channels)
+            for k in range(held):
+                call(job.write, ahead(tile, k * out_step), job, (first + k) * width, width)
         else:
             for x in range(width):
                 for t in range(xs[x, 1]):
@@ -122,7 +124,6 @@ def resize(source: Pointer, job: Job, _first: int, _count: int) -> int:
                 for k in range(held):
                     pixel = ahead(tile, k * out_step + x * channels)
                     _blend(pixel, ahead(shifted, k * step), offsets, mix, xs[x, 1], channels)
-        for k in range(held):
-            call(job.write, ahead(tile, k * out_step), job, (first + k) * width, width)
+            call(job.write, tile, job, first * width, held * width)
     keep((buffer, table, x_weights, xs))
     return 1

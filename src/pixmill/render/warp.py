@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from pixmill.jit import inline
-from pixmill.render.job import OUTSIDE, TIE, Job, mirror, row_start, versioned
-from pixmill.render.native import Pointer, ahead, call, halves, keep, load, spread, start, store
+from pixmill.native import Pointer, ahead, keep, start
+from pixmill.render.job import OUTSIDE, TIE, Job, mirror, pass_on, row_start, tile_rows
+from pixmill.render.vectors import halves, load, spread, store
 
 
 @inline
@@ -84,17 +85,18 @@ _grey, _colour = _interpolator(1, paired=True), _interpolator(3, paired=True)
 _few, _many = _interpolator(1, paired=False), _interpolator(16, paired=False)
 
 
-@versioned
 def warp(source: Pointer, job: Job, _first: int, _count: int) -> int:
     height, width, channels = job.size[1], job.size[2], job.channels
-    buffer, table = np.zeros(width * (channels + 3), np.float32), np.empty(width, np.int64)
-    line, offsets = start(buffer), start(table)
-    fractions = ahead(line, width * channels)
+    rows, held = tile_rows(job), 0
+    buffer, table = np.zeros(width * (3 + rows * channels), np.float32), np.empty(width, np.int64)
+    fractions, offsets = start(buffer), start(table)
+    tile = ahead(fractions, 3 * width)
     turns_x = (job.matrix[2, 0] != 0) + (job.matrix[2, 1] != 0) + (job.matrix[2, 2] != 0) > 1
     paired = (channels == 1 or channels == 3) and job.extent[2] > 1 and turns_x
     for z in range(job.size[0]):
         for y in range(height):
             _locate(job, z, y, paired, offsets, fractions)
+            line = ahead(tile, held * width * channels)
             if paired and channels == 1:
                 _grey(line, source, offsets, fractions, job)
             elif paired:
@@ -103,6 +105,6 @@ def warp(source: Pointer, job: Job, _first: int, _count: int) -> int:
                 _few(line, source, offsets, fractions, job)
             else:
                 _many(line, source, offsets, fractions, job)
-            call(job.write, line, job, (z * height + y) * width, width)
+            held = pass_on(job, tile, held + 1, rows, z * height + y + 1)
     keep((buffer, table))
     return 1

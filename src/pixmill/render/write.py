@@ -1,34 +1,51 @@
-"""Loops that normalise a tile and put it in the batch."""
+"""Loops that normalise pixels and put them in the batch."""
 
 from typing import Any
 
 import numpy as np
 
 from pixmill.jit import inline
-from pixmill.render.job import Job, versioned
-from pixmill.render.native import Pointer, ahead, load, pointer, store, weave
+from pixmill.native import Pointer, ahead, keep, pointer, prefetch, start
+from pixmill.render.job import Job
+from pixmill.render.vectors import every_third, load, spread, store, tone, tone_square
 
 
 @inline
-def _finish(value: Any, gain: Any, bias: Any, floor: Any, ceiling: Any, fill: Any) -> Any:
-    # Written so that NaN passes the clamp.
-    value = floor if value < floor else value
-    value = (ceiling if value > ceiling else value) * gain + bias
-    return value if value == value else fill
+def _settings(job: Job) -> Any:
+    return pointer(job.gain, np.float32), pointer(job.bias, np.float32), (job.floor, job.ceiling, job.fill)
 
 
 @inline
-def normalise(out: Pointer, tile: Pointer, job: Job, count: int) -> None:
-    """Clamp, scale and fill `count` values. `out` may be `tile`."""
-    gain, bias, period = pointer(job.gain, np.float32), pointer(job.bias, np.float32), job.period
-    floor, ceiling, fill = job.floor, job.ceiling, job.fill
-    for first in range(0, count, period):
-        values, results = ahead(tile, first), ahead(out, first)
-        for i in range(min(period, count - first)):
-            results[i] = _finish(values[i], gain[i], bias[i], floor, ceiling, fill)
+def put_run(job: Job, at: int, source: Pointer, count: int) -> None:
+    """Normalise `count` values, which start at a pixel and are at most `job.period`, to `job.out[at]` onwards."""
+    out, (gain, bias, limits) = ahead(pointer(job.out, np.float32), at), _settings(job)
+    if count < 16:
+        for i in range(count):
+            store(out, i, tone(load(source, i, 1), load(gain, i, 1), load(bias, i, 1), limits))
+        return
+    for i in range(0, count - 16, 16):
+        prefetch(out, i + 1024)
+        store(out, i, tone(load(source, i, 16), load(gain, i, 16), load(bias, i, 16), limits))
+    i = count - 16
+    store(out, i, tone(load(source, i, 16), load(gain, i, 16), load(bias, i, 16), limits))
 
 
-@versioned
+@inline
+def put_planes(job: Job, first: int, source: Pointer, offsets: Pointer, count: int) -> None:
+    """Normalise the pixels at `offsets` into planes. There are 16 or more of them, and of channels."""
+    out, (gain, bias, limits) = ahead(pointer(job.out, np.float32), first), _settings(job)
+    channels, plane = job.channels, job.size[0] * job.size[1] * job.size[2]
+    for block in range(0, count, 128):  # few enough pixels to stay in the cache from one band to the next
+        for band in range(0, channels, 16):
+            c = min(band, channels - 16)
+            g, b = load(gain, c, 16), load(bias, c, 16)
+            for pixel in range(block, min(block + 128, count), 16):
+                p = min(pixel, count - 16)
+                for k in range(16):  # the processor does not foresee stores that go to 16 planes in turn
+                    prefetch(out, (c + 16 + k) * plane + p)
+                tone_square(ahead(out, c * plane + p), plane, ahead(source, c), ahead(offsets, p), g, b, limits)
+
+
 def write_raw(tile: Pointer, job: Job, first: int, count: int) -> int:
     out = ahead(pointer(job.out, np.float32), first * job.channels)
     for i in range(count * job.channels):
@@ -36,51 +53,36 @@ def write_raw(tile: Pointer, job: Job, first: int, count: int) -> int:
     return 1
 
 
-@versioned
 def write_pixels(tile: Pointer, job: Job, first: int, count: int) -> int:
     """Channels last."""
-    normalise(ahead(pointer(job.out, np.float32), first * job.channels), tile, job, count * job.channels)
+    at, values = first * job.channels, count * job.channels
+    for i in range(0, values, job.period):
+        put_run(job, at + i, ahead(tile, i), min(job.period, values - i))
     return 1
 
 
-@inline
-def _weave_all(v: Any) -> Any:
-    return weave(v[0], v[4]) + weave(v[1], v[5]) + weave(v[2], v[6]) + weave(v[3], v[7])
-
-
-@inline
-def _four_rows(tile: Pointer, step: int) -> Any:
-    return load(tile, 0, 8), load(tile, step, 8), load(tile, 2 * step, 8), load(tile, 3 * step, 8)
-
-
-@inline
-def _transpose_eight(out: Pointer, plane: int, tile: Pointer, channels: int) -> None:
-    rows = _four_rows(tile, channels) + _four_rows(ahead(tile, 4 * channels), channels)
-    columns = _weave_all(_weave_all(_weave_all(rows)))
-    for k in range(8):
-        store(out, k * plane, columns[k])
-
-
-@versioned
 def write_planes(tile: Pointer, job: Job, first: int, count: int) -> int:
     """Channels first."""
     channels, plane = job.channels, job.size[0] * job.size[1] * job.size[2]
-    out, gain = ahead(pointer(job.out, np.float32), first), pointer(job.gain, np.float32)
-    bias, floor, ceiling, fill = pointer(job.bias, np.float32), job.floor, job.ceiling, job.fill
-    if channels >= 8 and count >= 8:
-        normalise(tile, tile, job, count * channels)
-        for band in range(0, channels, 8):
-            c = min(band, channels - 8)
-            for pixel in range(0, count, 8):
-                p = min(pixel, count - 8)
-                _transpose_eight(ahead(out, c * plane + p), plane, ahead(tile, p * channels + c), channels)
-        return 1
-    for c in range(channels):
-        results, values, g, b = ahead(out, c * plane), ahead(tile, c), gain[c], bias[c]
-        if channels == 3:  # a constant stride vectorises
+    out, (gain, bias, limits) = ahead(pointer(job.out, np.float32), first), _settings(job)
+    if channels >= 16 and count >= 16:
+        table = np.empty(count, np.int64)
+        for i in range(count):
+            table[i] = i * channels
+        put_planes(job, first, tile, start(table), count)
+        keep(table)
+    elif channels == 3 and count >= 16:
+        for pixel in range(0, count, 16):
+            p = min(pixel, count - 16)
+            red, green, blue = every_third(
+                load(tile, 3 * p, 16), load(tile, 3 * p + 16, 16), load(tile, 3 * p + 32, 16)
+            )
+            store(out, p, tone(red, spread(gain[0], 16), spread(bias[0], 16), limits))
+            store(out, plane + p, tone(green, spread(gain[1], 16), spread(bias[1], 16), limits))
+            store(out, 2 * plane + p, tone(blue, spread(gain[2], 16), spread(bias[2], 16), limits))
+    else:
+        for c in range(channels):
+            g, b = load(gain, c, 1), load(bias, c, 1)
             for i in range(count):
-                results[i] = _finish(values[3 * i], g, b, floor, ceiling, fill)
-        else:
-            for i in range(count):
-                results[i] = _finish(values[channels * i], g, b, floor, ceiling, fill)
+                store(out, c * plane + i, tone(load(tile, channels * i + c, 1), g, b, limits))
     return 1

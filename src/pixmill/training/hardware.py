@@ -1,9 +1,11 @@
 """The device that a model runs on, and the other processes that share the work."""
 
+import gc
 import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any, TypeVar
 
 import torch
@@ -48,6 +50,7 @@ def process_group() -> Iterator[None]:
     if ours:
         if (device := pick_device()).type == "cuda":
             torch.cuda.set_device(device)
+        import_module("torch.distributed.nn")  # imported later, its default arguments would hold the group for ever
         distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
     level = log.level
     log.setLevel(level if is_leader() else logging.ERROR)
@@ -56,6 +59,7 @@ def process_group() -> Iterator[None]:
     finally:
         log.setLevel(level)
         if ours:
+            gc.collect()  # a DDP module holds the group, whose threads can abort a process that exits under them
             distributed.destroy_process_group()
 
 
