@@ -16,7 +16,7 @@ LAYERS = [
     "raster formats",
     "lookup labels legend inference columns projection catalog features dataset layouts cache",
     "pictures pages",
-    "draws windows transforms render form items store sampling",
+    "draws windows transforms render form items store sampling usual",
     "loader",
     "duplicates splitting growing rendering summary export bench",
     "checking",

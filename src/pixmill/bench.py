@@ -14,8 +14,7 @@ from pixmill.dataset import Dataset
 from pixmill.errors import DataError, size_text
 from pixmill.loader import Loader
 from pixmill.raster import Raster
-from pixmill.sampling import Patches, Pixels, Sampler
-from pixmill.transforms import Flip, RandomResizedCrop, RandomScale, Rotate, Transform
+from pixmill.usual import usual
 
 _TIMED_ITEMS = 64
 _WARM_BYTES = 1 << 29
@@ -39,18 +38,6 @@ class Bench:
         lines += [f"warm  {self.warm:>10,.0f} samples/s", "", "On one core:"]
         lines += [f"  {stage:<18}{ms:>9.3f} ms" for stage, ms in self.stages.items()]
         return "\n".join([*lines, "", *self.advice])
-
-
-def _usual(data: Dataset, first: Raster, size: int | None) -> tuple[Sampler | None, list[Transform], int]:
-    """The sampler, transforms and batch size that such data is commonly trained with."""
-    if first.is_cube:
-        side = (size or 11) | 1
-        return Pixels(side) if data.has_masks else Patches(side, per_item=1024), [Flip("xy")], 64
-    if len(first.size) == 3:
-        return Patches(size or min(96, *first.size), per_item=8), [Rotate(15), RandomScale(0.8, 1.2)], 2
-    if data.has_masks:
-        return Patches(size or min(512, *first.size)), [RandomScale(0.5, 2), Flip()], 8
-    return None, [RandomResizedCrop(size or min(224, *first.size)), Flip()], 64
 
 
 def _rate(loader: Loader, seconds: float) -> float:
@@ -91,8 +78,8 @@ def bench(
     if not len(data):
         raise DataError(f"{data} is empty, so there is nothing to time.")
     first, report = data.raster(0), progress or (lambda done, total: None)
-    sample, transforms, usual_batch = _usual(data, first, size)
-    batch_size = batch_size or usual_batch
+    batch_size = batch_size or (8 if len(first.size) == 3 or (data.has_masks and not first.is_cube) else 64)
+    sample, transforms = usual(data, first, True, 16 * batch_size, size)
     read, decode, item_bytes = _item_costs(data, seconds)
     some = data if len(data) * item_bytes < _WARM_BYTES else data.subset(range(math.ceil(_WARM_BYTES / item_bytes)))
 

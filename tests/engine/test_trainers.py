@@ -1,9 +1,6 @@
 """The loader inside real trainers and real processes."""
 
 import os
-import socket
-import subprocess
-import sys
 from pathlib import Path
 
 import lightning
@@ -13,6 +10,7 @@ import torch
 from engine_data import assert_same, joined, numbered, photo_folders
 from hypothesis import given
 from hypothesis import strategies as st
+from processes import run, torchrun
 from torch.utils.data import DataLoader
 
 import pixmill as pm
@@ -20,21 +18,6 @@ from pixmill.loader.schedule import Schedule
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 AUGMENT = [pm.RandomResizedCrop(8), pm.Noise(20)]
-
-
-def run(*command, **options):
-    result = subprocess.run([sys.executable, *map(str, command)], capture_output=True, text=True, **options)
-    assert result.returncode == 0, result.stderr[-3000:]
-    return result.stdout
-
-
-def torchrun(ranks, *command, **options):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    place = ["--master-addr=127.0.0.1", f"--master-port={port}", f"--nproc-per-node={ranks}"]
-    loopback = {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
-    return run("-m", "torch.distributed.run", *place, *command, env=os.environ | loopback, **options)
 
 
 @given(st.integers(1, 60), st.integers(1, 7), st.integers(1, 9), st.booleans(), st.data())

@@ -2,13 +2,11 @@
 
 import itertools
 import json
-import socket
-import subprocess
-import sys
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from processes import torchrun
 from training import toy_data
 
 import pixmill as pm
@@ -68,22 +66,6 @@ def test_minutes_cover_the_whole_job(photos, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "time", clock), monkeypatch.setattr(trainer, "time", clock)
     pm.train(photos, tmp_path, minutes=1, model=toy_data.per_picture)
     assert 54 < next(ticks) <= 60
-
-
-def torchrun(ranks, *arguments):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    launch = [
-        "-m",
-        "torch.distributed.run",
-        f"--nproc-per-node={ranks}",
-        "--master-addr=127.0.0.1",
-        f"--master-port={port}",
-    ]
-    done = subprocess.run([sys.executable, *launch, *map(str, arguments)], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 def test_two_ranks_train_one_model_and_score_it_as_one_rank_does(tmp_path):

@@ -11,7 +11,7 @@ from pixmill.errors import DataError, log
 from pixmill.layouts.names import split_of
 from pixmill.splitting import ties
 
-_MENDED = {"duplicate-across-splits", "item-in-two-splits", "group-across-splits", "patch-overlap", "imbalance"}
+_MENDED = {"duplicate-across-splits", "group-across-splits", "patch-overlap", "imbalance"}
 """Findings that training deals with: leaking items are left out, and a scene's overlap marks its scores as leaky."""
 _VALIDATION = 0.1
 _MOST_VALIDATION = {False: 2000, True: 100}

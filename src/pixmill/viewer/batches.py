@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,8 +10,8 @@ from pixmill import pictures
 from pixmill.dataset import Dataset
 from pixmill.loader import Loader, Stats
 from pixmill.raster import Array, Raster
-from pixmill.sampling import Patches, Pixels
-from pixmill.transforms import CenterCrop, Flip, RandomResizedCrop, RandomScale, Resize, Rotate
+from pixmill.sampling import Pixels
+from pixmill.usual import Steps, patches, usual
 from pixmill.viewer import drawing
 from pixmill.viewer.jobs import Job, Progress
 from pixmill.viewer.opened import Opened, Recent
@@ -22,40 +22,14 @@ if TYPE_CHECKING:
 
 _BATCH = 24
 _SIDE = 320
-_SMALL = 64  # pictures up to this size are digits and the like, which a crop or a flip would ruin
 
 
-class Pipeline(NamedTuple):
-    sample: Pixels | Patches | None
-    transforms: list[Any]
-
-
-def typical(data: Dataset, image: Raster, training: bool) -> Pipeline:
-    """A usual pipeline for data like `image`."""
-    volume = len(image.size) == 3
-    if image.is_cube and data.catalog.ids is None:
-        side = (min(data.patch or 11, 11) - 1) | 1
-        return Pipeline(Pixels(side, unlabelled=not data.has_masks), [Flip("xy")] if training else [])
-    if data.has_masks:
-        size = tuple(min(side, 64 if volume else 256) for side in image.size)
-        changes = [Rotate(15)] if volume else [RandomScale(0.75, 1.5), Flip()]
-        return Pipeline(_patches(data, size), changes if training else [])
-    if volume or max(image.size) <= _SMALL:
-        resize = Resize(tuple(min(side, _SMALL) for side in image.size))
-        return Pipeline(None, [resize, Rotate(10)] if training else [resize])
-    return Pipeline(None, [RandomResizedCrop(224), Flip()] if training else [Resize(224), CenterCrop(224)])
-
-
-def of_run(data: Dataset, spec: "Spec", training: bool) -> Pipeline:
+def of_run(data: Dataset, spec: "Spec", training: bool) -> Steps:
     """The pipeline that a run was fed through."""
     transforms = spec.preparation(training)
     if spec.task == "scene":
-        return Pipeline(Pixels(spec.size[0], unlabelled=not data.has_masks), transforms)
-    return Pipeline(_patches(data, tuple(spec.size)) if spec.task == "segmentation" else None, transforms)
-
-
-def _patches(data: Dataset, size: tuple[int, ...]) -> Patches:
-    return Patches(size, per_item=-(-_BATCH // len(data)))
+        return Steps(Pixels(spec.size[0], unlabelled=not data.has_masks), transforms)
+    return Steps(patches(data, tuple(spec.size), _BATCH) if spec.task == "segmentation" else None, transforms)
 
 
 class Batches:
@@ -70,10 +44,10 @@ class Batches:
     def batch(self, query: Query) -> Json:
         return self._jobs((self._opened.part(query), query.index("draw", 2**31))).result()
 
-    def _loader(self, part: Dataset, seed: int) -> tuple[Loader, Dataset, Pipeline]:
+    def _loader(self, part: Dataset, seed: int) -> tuple[Loader, Dataset, Steps]:
         data, training = part, part.name in (None, "train")
         if self._spec is None:
-            pipeline = typical(data, self._opened.raster(self._opened.first.item), training)
+            pipeline = usual(data, self._opened.raster(self._opened.first.item), training, _BATCH)
             normalize = self._stats.get(part, "auto")
         else:
             from pixmill.training.matching import matched
