@@ -216,3 +216,21 @@ def test_no_data_does_not_spread_along_the_axis_of_a_rotation(axis):
     np.moveaxis(volume, axis, 0)[[4, 7]] = np.nan
     x, *_ = joined(copies(volume), None, [pm.Rotate(40, axes="zyx"[axis])])
     assert np.moveaxis(x[0], axis, 0)[:, 4, 4, 0].tolist() == [1, 1, 1, 1, 0, 1, 1, 0, 1]
+
+
+@pytest.mark.parametrize("channels_last", [False, True])
+@pytest.mark.parametrize(
+    ("sample", "transforms"),
+    [
+        (pm.Pixels(11), [pm.Flip("xy")]),
+        (pm.Pixels(15), []),
+        (pm.Pixels(9), [pm.Rotate(30)]),
+        (pm.Patches(13, per_item=300), [pm.RandomScale(0.5, 2), pm.Rot90()]),
+    ],
+)
+def test_large_batches_of_spectra_equal_their_samples_made_alone(sample, transforms, channels_last):
+    cube, labels = scene((20, 20), bands=203)
+    data, options = pm.Dataset.from_arrays([cube], [labels]), {"channels_last": channels_last, "normalize": (9, 7)}
+    loader = pm.Loader(data, sample, transforms, batch_size=300, output="numpy", **options)
+    alone = [loader.sample_at(0, position)[0] for position in range(loader.epoch_length)]
+    np.testing.assert_array_equal(loader.next_batch()[0], alone)

@@ -23,7 +23,7 @@ from pixmill.system import readers
 
 _TASK_BYTES = 8 << 20
 """Larger batches are shared between threads."""
-_GROUP_BYTES, _GROUP_BATCHES = 4 << 20, 64
+_GROUP_BYTES, _SPECTRA_GROUP_BYTES, _GROUP_BATCHES = 4 << 20, 16 << 20, 64
 """Smaller batches go to a thread several at a time."""
 _BLOCK_BYTES, _BLOCK_SAMPLES = 512 << 20, 4096
 _READ_AHEAD_BYTES = 512 << 20
@@ -91,11 +91,12 @@ class Pass:
         # This also runs at exit, while threads can still be joined.
         self.close = weakref.finalize(self, _close, self._workers, self._ahead)
         cost = pipeline.sample_cost * schedule.batch_size
-        group = max(1, min(_GROUP_BYTES // cost, _GROUP_BATCHES, len(schedule) // (2 * threads)))
-        self._parts = min(math.ceil(cost / _TASK_BYTES), schedule.batch_size)
+        most = _SPECTRA_GROUP_BYTES if pipeline.channels >= 16 else _GROUP_BYTES  # spectra bypass the cache anyway
+        group = max(1, min(most // cost, _GROUP_BATCHES, len(schedule) // (2 * threads)))
+        self._parts = 1 if group > 1 else min(math.ceil(cost / _TASK_BYTES), schedule.batch_size)
         # In flight: few beyond a task for each thread, as more buffers miss the processor's cache; or, on slow
         # storage, enough samples to keep it busy.
-        self._depth = max(2, math.ceil((threads + threads // 3) / self._parts))
+        self._depth = max(2, math.ceil((threads + threads // 3 + (group > 1)) / self._parts))
         samples = min(4 * readers(), _READ_AHEAD_BYTES // pipeline.sample_bytes)
         self._slow_depth = max(self._depth, samples // (schedule.batch_size * group) + 2)
         self._unscheduled = len(schedule)

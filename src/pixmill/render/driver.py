@@ -24,6 +24,8 @@ ELEMENTS = (np.uint8, np.uint16, np.int16, np.float32, np.int32)
 FLOAT, INT = 3, 4
 _KINDS = len(ELEMENTS)
 READY, NO_MEMORY = -1, -2
+_CACHED_SAMPLE, _CACHED_BATCH = 1 << 19, 1 << 21
+"""Bytes that the processor's caches hold. Past a batch's first, spectra are streamed to memory."""
 
 SOURCE = np.dtype(
     [
@@ -212,7 +214,8 @@ def draw(
     job.size[0], job.size[1], job.size[2] = size
     job.status, job.reflect, job.ignore, job.noise = READY, style.reflect, style.ignore, style.noise
     job.period = period = channels * (64 if channels < 16 else 16 if channels < 128 else 1)
-    buffer = np.empty(4 * period + (2 * values + 16 if staged else 0), np.float32)
+    streams = channels >= 16 and 4 * values <= _CACHED_SAMPLE and not staged
+    buffer = np.empty(4 * period + (2 * values + 16 if staged or streams else 0), np.float32)
     gains = start(buffer)
     plain, raw = ahead(gains, 2 * period), address_of(ahead(gains, 4 * period))
     raw += -raw % 64
@@ -234,7 +237,8 @@ def draw(
         _set_source(job, depth, -(-height // reduce), -(-width // reduce), channels)
         job.stride[0], job.stride[1] = source.stride[0], source.stride[1]
         _set_window(job, centre, matrix, box, reduce)
-        _aim(job, raw if style.jitter else normalised if style.noise else out, gains, floor, ceiling, fill)
+        job.sink, job.drained = out if streams and out - images[0] >= _CACHED_BATCH else 0, 0
+        _aim(job, raw if style.jitter or job.sink else normalised if style.noise else out, gains, floor, ceiling, fill)
         _draw_image(loops, source, job, jobs[1], RAW if style.jitter else PIXELS if style.noise else images[1])
 
         if style.jitter:
@@ -252,6 +256,8 @@ def draw(
             for at in range(0, pixels, step):
                 tile = (normalised if style.noise else raw) + 4 * at * channels
                 _run(loops, images[1], FLOAT, tile, job, at, min(step, pixels - at))
+        if job.status == READY:
+            write.drain(job, values)
 
         if masks[0]:
             _set_source(job, depth, height, width, 1)

@@ -34,6 +34,8 @@ JOB = np.dtype(
         ("status", "i8"),
         ("write", "i8"),
         ("out", "i8"),
+        ("sink", "i8"),  # if not 0, `out` is scratch memory, and its first `drained` values have gone on to here
+        ("drained", "i8"),
         ("gain", "i8"),
         ("bias", "i8"),
         ("period", "i8"),

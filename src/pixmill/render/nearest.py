@@ -7,7 +7,7 @@ from pixmill.native import Pointer, ahead, call, keep, pointer, start
 from pixmill.raster import Array
 from pixmill.render.job import OUTSIDE, TIE, Job, pass_on, position_along, row_start, source_axis, tile_rows
 from pixmill.render.vectors import load, store
-from pixmill.render.write import put_planes, put_run
+from pixmill.render.write import drain, put_planes, put_run
 
 
 @helper
@@ -97,6 +97,7 @@ def copy_spectra(source: Pointer, job: Job, _first: int, planes: int) -> int:
     else:
         for i in range(len(places)):
             put_run(job, i * channels, ahead(source, offsets[i]), channels)
+            drain(job, (i + 1) * channels)
     keep((table, places))
     return 1
 

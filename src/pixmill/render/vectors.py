@@ -81,6 +81,17 @@ def store(typing: Any, base: Any, index: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def stream(typing: Any, base: Any, index: Any, vector: Any) -> Any:
+    """Store a whole cache line without reading it first or keeping it. Taking the GIL again makes it visible."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        place = builder.bitcast(builder.gep(values[0], [values[1]]), values[2].type.as_pointer())
+        builder.store(values[2], place, align=64).set_metadata("nontemporal", builder.module.add_metadata([_INT(1)]))
+
+    return types.none(base, types.int64, vector), build
+
+
+@intrinsic
 def tone(typing: Any, value: Any, gain: Any, bias: Any, limits: Any) -> Any:
     """Clamp, multiply and add, then fill in for NaN. `limits` is the float32 (floor, ceiling, fill)."""
     return value(value, gain, bias, limits), lambda context, builder, signature, values: _tone(builder, *values)

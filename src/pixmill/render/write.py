@@ -7,12 +7,34 @@ import numpy as np
 from pixmill.jit import inline
 from pixmill.native import Pointer, ahead, keep, pointer, prefetch, start
 from pixmill.render.job import Job
-from pixmill.render.vectors import every_third, load, spread, store, tone, tone_square
+from pixmill.render.vectors import every_third, load, spread, store, stream, tone, tone_square
 
 
 @inline
 def _settings(job: Job) -> Any:
     return pointer(job.gain, np.float32), pointer(job.bias, np.float32), (job.floor, job.ceiling, job.fill)
+
+
+@inline
+def drain(job: Job, ready: int) -> None:
+    """Send the first `ready` values on to the sink, if there is one, in whole cache lines but for the sample's ends.
+
+    Spectral patches are limited by memory, and this halves its traffic. Called often, it overlaps with the arithmetic.
+    """
+    at, last = job.drained, ready == job.size[0] * job.size[1] * job.size[2] * job.channels
+    if job.sink == 0 or (ready - at < 768 and not last):
+        return
+    scratch, sink = pointer(job.out, np.float32), pointer(job.sink, np.float32)
+    while at < ready and (job.sink + 4 * at) % 64:
+        sink[at] = scratch[at]
+        at += 1
+    while at + 16 <= ready:
+        stream(sink, at, load(scratch, at, 16))
+        at += 16
+    while last and at < ready:
+        sink[at] = scratch[at]
+        at += 1
+    job.drained = at
 
 
 @inline
@@ -24,7 +46,6 @@ def put_run(job: Job, at: int, source: Pointer, count: int) -> None:
             store(out, i, tone(load(source, i, 1), load(gain, i, 1), load(bias, i, 1), limits))
         return
     for i in range(0, count - 16, 16):
-        prefetch(out, i + 1024)
         store(out, i, tone(load(source, i, 16), load(gain, i, 16), load(bias, i, 16), limits))
     i = count - 16
     store(out, i, tone(load(source, i, 16), load(gain, i, 16), load(bias, i, 16), limits))
@@ -44,6 +65,8 @@ def put_planes(job: Job, first: int, source: Pointer, offsets: Pointer, count: i
                 for k in range(16):  # the processor does not foresee stores that go to 16 planes in turn
                     prefetch(out, (c + 16 + k) * plane + p)
                 tone_square(ahead(out, c * plane + p), plane, ahead(source, c), ahead(offsets, p), g, b, limits)
+            if count == plane and block + 128 >= count:
+                drain(job, (c + 16) * plane)
 
 
 def write_raw(tile: Pointer, job: Job, first: int, count: int) -> int:
