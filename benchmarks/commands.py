@@ -57,6 +57,6 @@ with tempfile.TemporaryDirectory() as scratch:
         row(name, "check", folder)
         row(name, "split", folder, "--out", "splits.json", "--force")
     small = ["--model", "resnet18", "--no-pretrained", "--flips", "", "--epochs", "0.2"]
-    subprocess.run([sys.executable, "-m", "pixmill", "train", folders["24 photos"], "--out", "run", *small], check=True)
+    seconds("-m", "pixmill", "train", folders["24 photos"], "--out", "run", "--force", *small)
     for name, folder in {"8 photos": folders["24 photos"] / "val", "800 photos": LESIONS / "train"}.items():
         row(name, "predict", "run", folder, "--out", "out.csv", "--force", peer=(PREDICT, folder))

@@ -85,7 +85,7 @@ def chart(ratios, path):
     for side, (label, colour) in enumerate((("channels last", "#1f6feb"), ("contiguous", "#9ec5fe"))):
         bars = axes.barh(rows + 0.38 * side - 0.19, [pair[side] for pair in ratios.values()], 0.36, color=colour)
         bars.set_label(label)
-        axes.bar_label(bars, fmt="%.1fx", padding=3, fontsize=8)
+        axes.bar_label(bars, fmt="%.2fx", padding=3, fontsize=8, bbox={"color": "white", "pad": 0.5})
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set(yticks=rows, yticklabels=list(ratios), xlabel="samples/s as a multiple of the fastest peer's")
     axes.invert_yaxis()
