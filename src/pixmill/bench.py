@@ -56,7 +56,7 @@ def _item_costs(data: Dataset, seconds: float) -> tuple[float, float, float]:
         start = time.perf_counter()
         for file in (file for path in paths for file in formats.files(path)):
             with Path(file).open("rb") as stream:
-                stream.read(_WARM_BYTES)
+                stream.read(min(Path(file).stat().st_size, _WARM_BYTES))
         read = time.perf_counter()
         raster = data.raster(index)
         size = raster.stored.nbytes + (data.mask(index, raster).nbytes if data.has_masks else 0)

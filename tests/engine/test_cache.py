@@ -1,3 +1,4 @@
+import gc
 import os
 import stat
 
@@ -43,6 +44,7 @@ def test_the_first_epoch_fills_the_cache(tmp_path, reads, cache_folder, cache, s
 
 def test_what_does_not_fit_in_memory_is_decoded_each_time(tmp_path, reads, monkeypatch):
     data = pm.open(photo_folders(tmp_path, size=(200, 200)))
+    gc.collect()  # so that no earlier loader gives its share back halfway
     others = sum(memory.used for memory in Memory._all)
     monkeypatch.setenv("PIXMILL_MEMORY_GB", str((others + 5.5 * 120_000) / 1e9))
     loader = started(data)
