@@ -154,6 +154,10 @@ class Dataset:
         family = {**self.siblings, **self.splits}
         return family.get("train", next((part for name, part in family.items() if split_in(name) == "train"), None))
 
+    def item_name(self, index: int) -> str:
+        """What a message calls an item: its file, or else its number."""
+        return self.catalog.name(int(self.rows[index]))
+
     def raster(self, index: int) -> Raster:
         """An item's image with its metadata and all its stored bands."""
         return self.catalog.raster(int(self.rows[index]))

@@ -59,9 +59,9 @@ def _whole_images(data: "Dataset") -> tuple[Array, Array]:
         x = data.values(Raster(stack[data.rows])).astype(np.float32, copy=False)
     else:
         images = _alike(list(parallel_map(lambda index: data.values(data.raster(index)), range(len(data)))))
-        for row, image in zip(data.rows.tolist(), images, strict=True):
+        for index, image in enumerate(images):
             if image.shape != images[0].shape:
-                name, first = data.catalog.name(row), data.catalog.name(int(data.rows[0]))
+                name, first = data.item_name(index), data.item_name(0)
                 raise DataError(
                     f"{name} is {size_text(image.shape)}, but {first} is {size_text(images[0].shape)}, and the rows "
                     "of X must be equally long. Collect batches from a Loader with pm.Resize instead.",

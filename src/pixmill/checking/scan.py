@@ -79,7 +79,7 @@ class Scan:
                 progress(run.stop, len(data))
 
     def name(self, index: int) -> str:
-        return self.catalog.name(int(self.data.rows[index]))
+        return self.data.item_name(index)
 
     def mask_name(self, index: int) -> str:
         return self.catalog.mask_name(int(self.data.rows[index]))

@@ -118,7 +118,7 @@ class _View:
         if catalog.ids is not None and self.labels is not None:
             train = self.labels.table.get(int(catalog.ids[row]), -1)
             tags += [self.labels.names[train]] if train >= 0 else []
-        return Tile(self._url(rgb), catalog.name(row), ", ".join([*tags, size_text(raster.size)]))
+        return Tile(self._url(rgb), self.data.item_name(index), ", ".join([*tags, size_text(raster.size)]))
 
     def _plane(self, array: Array, channels: bool = False) -> Array:
         """The middle slice, with only as many pixels as a tile needs: the array may be larger than memory."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pixmill.dataset import Dataset
+from pixmill.labels import listing
 from pixmill.layouts.names import split_in
 from pixmill.raster import Array
 from pixmill.splitting import ground
@@ -61,9 +62,11 @@ class Report:
         notes = []
         if self.lost:
             notes.append(f"Left out: {self.lost:,} labelled {self.unit} ({self.lost_share:.1%}).")
-        notes += [f"Classes not in {name}: {_listed(names)}." for name, names in self.absent.items() if names]
+        notes += [f"Classes not in {name}: {listing(names, LISTED)}." for name, names in self.absent.items() if names]
         notes += [
-            f"Classes with under five pixels in {n}: {_listed(names)}." for n, names in self.thin.items() if names
+            f"Classes with under five pixels in {n}: {listing(names, LISTED)}."
+            for n, names in self.thin.items()
+            if names
         ]
         for name, leak in self.leakage.items():
             shared = f"a pixel of their {self.patch} x {self.patch} patch" if self.patch else "a picture or a group"
@@ -127,7 +130,3 @@ def _counts(data: Dataset, spatial: bool) -> Array:
     for index in range(len(data)):
         counts += np.bincount(ground.centres(data, index).ravel() + 1, minlength=len(counts) + 1)[1:]
     return counts
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(names[:LISTED]) + (f" and {len(names) - LISTED} more" if len(names) > LISTED else "")

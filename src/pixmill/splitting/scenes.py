@@ -45,7 +45,7 @@ class Canvas:
         for box, labels in zip(self.boxes, maps, strict=True):
             self.labels[box] = labels
         if self.labels.max() < 0:
-            name = data.catalog.mask_path(int(data.rows[0])) or data.catalog.name(int(data.rows[0]))
+            name = data.catalog.mask_path(int(data.rows[0])) or data.item_name(0)
             raise DataError(f"{name} has no labelled pixel to split. Check labels= and ignore=.", "empty-mask", [name])
 
     def part(self, region: Array, leaky: bool = False) -> Dataset:
@@ -72,7 +72,7 @@ class Canvas:
         if len(np.unique(owner[owner != NOBODY])) < len(shares):
             other = "space" if method == "fields" else "items" if len(self.data) > 1 else None
             raise ValueError(
-                f"The labelled pixels of {self.data.catalog.name(int(self.data.rows[0]))} leave no room for "
+                f"The labelled pixels of {self.data.item_name(0)} leave no room for "
                 f"{len(shares)} parts with patch={self.patch}{' and whole fields' * (method == 'fields')}. "
                 "Ask for fewer parts or a smaller patch" + (f', or for method="{other}".' if other else ".")
             )
