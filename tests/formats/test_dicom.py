@@ -127,6 +127,13 @@ def test_one_frame_is_a_picture_with_white_highest(tmp_path):
     np.testing.assert_array_equal(pm.read(tmp_path / "a.dcm").array, 4095 - STORED[0, ..., None])
 
 
+def test_white_is_highest_after_a_lookup_table_too(tmp_path):
+    table = item(LUTDescriptor=[3000, 0, 16])
+    table.add_new("LUTData", "OW", (20 * np.arange(3000)).astype("<u2").tobytes())
+    save(tmp_path / "a.dcm", STORED[:1], PhotometricInterpretation="MONOCHROME1", ModalityLUTSequence=[table])
+    np.testing.assert_array_equal(pm.read(tmp_path / "a.dcm").array, 65535 - 20 * STORED[0, ..., None])
+
+
 def test_strays_copies_and_nesting_change_nothing(tmp_path):
     inner = tmp_path / "patient" / "study"
     paths = series(inner)

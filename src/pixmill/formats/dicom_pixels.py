@@ -60,11 +60,14 @@ def frames(path: str, file: Dataset) -> Iterator[Array]:
         raise refuse(
             path, f"is compressed as {syntax.name}, which is not read. Export it uncompressed.", "unsupported"
         ) from None
+    inverted = file.PhotometricInterpretation == "MONOCHROME1"
     for pixels, _ in decoder.iter_array(file, decoding_plugin=plugin):
         if file.PhotometricInterpretation == "PALETTE COLOR":
             pixels = apply_color_lut(pixels, file)
         elif "ModalityLUTSequence" in file:
             pixels = apply_modality_lut(pixels, file)
-        elif file.PhotometricInterpretation == "MONOCHROME1" and pixels.dtype.kind != "f":
+            if inverted:  # the table's descriptor ends with the depth of its entries
+                pixels = (2 ** file.ModalityLUTSequence[0].LUTDescriptor[2] - 1) - pixels
+        elif inverted and pixels.dtype.kind != "f":
             pixels = ~pixels if file.PixelRepresentation else (2**file.BitsStored - 1) - pixels
         yield pixels
