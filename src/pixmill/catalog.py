@@ -12,6 +12,7 @@ import numpy as np
 from pixmill import formats
 from pixmill.errors import DataError, log, size_text
 from pixmill.formats.bands import chosen
+from pixmill.formats.detect import is_photo
 from pixmill.formats.options import ReadOptions
 from pixmill.inference import Masks, infer
 from pixmill.labels import Labels, count_ids, listing
@@ -278,12 +279,6 @@ class Catalog:
 
     def _are_cubes(self) -> bool:
         return self.first is not None and self.first.is_cube
-
-
-def is_photo(raster: Raster) -> bool:
-    """Whether channels can only be grey or colour, perhaps with alpha. A TIFF's fourth may be infrared."""
-    has_alpha = raster.channels in (2, 4) and not (raster.path or ".npy").lower().endswith((*_AXES_UNSTATED, ".hdr"))
-    return len(raster.size) == 2 and (raster.channels in (1, 3) or has_alpha)
 
 
 def difference(raster: Raster, first: Raster) -> tuple[str, str] | None:

@@ -8,13 +8,14 @@ import numpy as np
 import xxhash
 
 from pixmill import formats
-from pixmill.catalog import Catalog, is_photo
+from pixmill.catalog import Catalog
 from pixmill.checking import kernels
 from pixmill.checking.findings import Finding
 from pixmill.dataset import Dataset
 from pixmill.duplicates import FINGERPRINT, Progress, blocks, record, runs
 from pixmill.errors import DataError
 from pixmill.formats.bands import chosen
+from pixmill.formats.detect import is_photo
 from pixmill.labels import count_ids
 from pixmill.raster import Array, Raster
 from pixmill.system import parallel_map

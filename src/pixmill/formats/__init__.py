@@ -8,7 +8,7 @@ from importlib import import_module
 import numpy as np
 
 from pixmill.formats import bands as spectra
-from pixmill.formats import detect, geometry, jpeg, masks, matlab, npy, photo, png, volume
+from pixmill.formats import channels, detect, geometry, jpeg, masks, matlab, npy, photo, png, volume
 from pixmill.formats import variable as named
 from pixmill.formats.detect import is_raster
 from pixmill.formats.headers import files, photo_shape, probe
@@ -105,6 +105,8 @@ def variables(path: str | os.PathLike[str]) -> dict[str, tuple[int, ...]]:
 
 
 def _read(path: str, request: Request, reduce: jpeg.Reduce | None = None) -> Raster:
+    if isinstance(path, channels.Channels):
+        return channels.stack(path, [_read(file, request) for file in path.files])
     with guarded(path):
         kind, data = detect.identify(path)
         if kind == "JPEG":

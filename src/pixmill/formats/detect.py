@@ -4,19 +4,18 @@ import os
 import re
 
 from pixmill.formats import envi, idx, raw
+from pixmill.formats.channels import Channels
 from pixmill.formats.limits import check_decoded, refuse
+from pixmill.raster import Raster
 
 PHOTO_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp", ".gif", ".ppm", ".pgm", ".pbm")
 DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")
 _UNREAD_SUFFIXES = (".heic", ".heif", ".avif", ".jp2", ".j2k", ".jxl", ".tga", ".exr")
 """Refused by name when they are read, rather than left out of a dataset in silence."""
-_NAMED_SUFFIXES = (
-    *PHOTO_SUFFIXES,
-    *DICOM_SUFFIXES,
-    *_UNREAD_SUFFIXES,
-    *(".tif", ".tiff", ".npy", ".npz", ".mat", ".hdr"),
-    *(".nii", ".nii.gz", ".mha", ".mhd", ".nrrd", ".nhdr"),
-)
+VOLUME_SUFFIXES = (".nii", ".nii.gz", ".mha", ".mhd", ".nrrd", ".nhdr")
+_ARRAY_SUFFIXES = (".tif", ".tiff", ".npy", ".npz", ".mat", ".hdr", *VOLUME_SUFFIXES)
+_NAMED_SUFFIXES = (*PHOTO_SUFFIXES, *DICOM_SUFFIXES, *_UNREAD_SUFFIXES, *_ARRAY_SUFFIXES)
+_WITHOUT_ALPHA = (*_ARRAY_SUFFIXES, *envi.DATA_SUFFIXES, ".gz")
 PHOTOS = ("JPEG", "PNG", "BMP", "WEBP", "GIF", "PPM")
 
 _SIGNATURES = {
@@ -54,6 +53,12 @@ _FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 def is_raster(name: str | os.PathLike[str]) -> bool:
     """Whether a name has an image's extension. An ENVI or MetaImage pair counts once, by its header."""
     return os.fspath(name).lower().endswith(_NAMED_SUFFIXES)
+
+
+def is_photo(raster: Raster) -> bool:
+    """Whether channels can only be grey or colour, perhaps with alpha. A TIFF's fourth may be infrared."""
+    bands = raster.path is None or isinstance(raster.path, Channels) or raster.path.lower().endswith(_WITHOUT_ALPHA)
+    return len(raster.size) == 2 and raster.channels in ((1, 3) if bands else (1, 2, 3, 4))
 
 
 def _start(path: str, whole: bool) -> bytes:

@@ -22,7 +22,7 @@ def _affine(raster: Raster) -> Array | None:
     return matrix
 
 
-def align(mask: Raster, image: Raster) -> Raster:
+def align(mask: Raster, image: Raster, noun: str = "mask") -> Raster:
     """The mask with its axes flipped and exchanged so that equal indices are equal places in it and in the image."""
     own, wanted = _affine(mask), _affine(image)
     if own is None or wanted is None or own.shape != wanted.shape or sorted(mask.size) != sorted(image.size):
@@ -38,7 +38,7 @@ def align(mask: Raster, image: Raster) -> Raster:
     if len(set(order)) < rank or not drift.max() <= _TOLERANCE:
         raise DataError(
             f"{mask.path} does not lie where {image.path} does: it has {_place(mask)}, but the image has "
-            f"{_place(image)}. Resample the mask onto the image's grid or, if the two already match voxel for voxel, "
+            f"{_place(image)}. Resample the {noun} onto the image's grid or, if the two already match voxel for voxel, "
             "copy the image's geometry to it (CopyInformation in SimpleITK).",
             "geometry-mismatch",
             [mask.path, image.path],

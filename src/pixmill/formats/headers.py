@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from pixmill.errors import DataError
 from pixmill.formats import detect, dicom, envi, jpeg, nifti, photo, png, volume
+from pixmill.formats.channels import Channels
 from pixmill.formats.limits import guarded
 
 _SELF_CONTAINED = (*detect.PHOTO_SUFFIXES, ".tif", ".tiff", ".npy", ".npz", ".mat", ".nii", ".nii.gz", ".mha", ".nrrd")
@@ -39,6 +40,8 @@ def probe(path: str | os.PathLike[str]) -> Probe:
 
 def photo_shape(path: str, exif: bool = True) -> tuple[int, int, int] | None:
     """The (H, W, C) that reading a photo would give; None for other formats and for a bad header."""
+    if isinstance(path, Channels):
+        return None
     with suppress(DataError), guarded(path):
         kind, data = detect.identify(path)
         if kind in detect.PHOTOS:
@@ -49,6 +52,8 @@ def photo_shape(path: str, exif: bool = True) -> tuple[int, int, int] | None:
 
 def files(path: str) -> list[str]:
     """Every file whose bytes decide a raster's pixels. Where a pair is broken, reading it will say so."""
+    if isinstance(path, Channels):
+        return [file for channel in path.files for file in files(channel)]
     if path.lower().endswith(_SELF_CONTAINED):
         return [path]
     with suppress(DataError), guarded(path):

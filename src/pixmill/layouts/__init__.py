@@ -40,7 +40,15 @@ def open(
     the labels' variable in a .mat or .npz file, and the options of `read` hold for every image.
     """
     given = {"labels": labels, "layout": layout, "classes": classes, "ignore": ignore, "target": target, "group": group}
-    data = _open(path, given | options, thorough=False)
+    return _sound(_open(path, given | options, Job()))
+
+
+def reopen(path: str, options: dict[str, Any]) -> Dataset:
+    """`open` for the data of a splits.json."""
+    return _sound(_open(path, options, Job(saved=True)))
+
+
+def _sound(data: Dataset) -> Dataset:
     if problems := data.catalog.problems:
         # A mask without its image is often the other half of a misspelt pair, so the image's problem comes first.
         first = min(problems, key=lambda problem: problem.code == "orphan-mask")
@@ -51,7 +59,7 @@ def open(
 
 def survey(path: str | os.PathLike[str], **options: Any) -> Dataset:
     """`open` without stopping at bad entries: the sound items, with the rest in `catalog.problems`."""
-    return _open(path, options, thorough=True)
+    return _open(path, options, Job(thorough=True))
 
 
 def _existing(path: str | os.PathLike[str]) -> str:
@@ -60,7 +68,7 @@ def _existing(path: str | os.PathLike[str]) -> str:
     return full
 
 
-def _open(path: str | os.PathLike[str], options: dict[str, Any], thorough: bool) -> Dataset:
+def _open(path: str | os.PathLike[str], options: dict[str, Any], job: Job) -> Dataset:
     source = _existing(path)
     given = {name: value for name, value in options.items() if value is not None}
     if source.lower().endswith(".json") and os.path.isfile(source) and not callable(given.get("layout")):
@@ -73,8 +81,8 @@ def _open(path: str | os.PathLike[str], options: dict[str, Any], thorough: bool)
     if "labels" in given:
         given["labels"] = _existing(given["labels"])
         colours = None if given.keys() & {"target", "group"} else legends.colour_table(given["labels"])
-    job = Job(None if colours else given.get("labels"), given.get("target"), given.get("group"), thorough)
-    job.colour_table = given["labels"] if colours else None
+    job.labels, job.colour_table = (None, given["labels"]) if colours else (given.get("labels"), None)
+    job.target, job.group, job.named = given.get("target"), given.get("group"), "classes" in given
     data = _lay_out(source, job, given.get("layout"), given.get("labels_key"))
     if callable(given.get("layout")):
         given["layout"] = _users_layout

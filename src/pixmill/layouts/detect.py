@@ -7,8 +7,8 @@ from functools import partial
 from pixmill.dataset import Dataset
 from pixmill.errors import DataError
 from pixmill.labels import listing
-from pixmill.layouts import folders, listed, names, pairs, published, scenes
-from pixmill.layouts.job import Job, Layout
+from pixmill.layouts import folders, listed, modalities, names, pairs, published, scenes
+from pixmill.layouts.job import Entry, Job, Layout
 from pixmill.layouts.text import TABLE_SUFFIXES, refuse
 from pixmill.layouts.tree import Folder
 
@@ -26,6 +26,13 @@ def _tables(folder: Folder, job: Job) -> Dataset | None:
 def _pairs(folder: Folder, job: Job) -> Dataset | None:
     data = pairs.paired_folders(folder, job)
     return pairs.paired_files(folder, job) if data is None else data
+
+
+def _channels(folder: Folder, job: Job) -> Dataset | None:
+    if (data := _pairs(folder, job)) is not None or not folder.all_rasters:
+        return data
+    entries = modalities.checked(job, [Entry(image) for image in modalities.merged(folder.all_rasters)])
+    return job.dataset("flat", entries, "unlabelled")
 
 
 def _in_archive(layouts: list[Layout], folder: Folder, job: Job) -> Dataset | None:
@@ -51,6 +58,7 @@ LAYOUTS: dict[str, Layout] = {
     "lists": _tables,
     "table": _tables,
     "pairs": _pairs,
+    "channels": _channels,
     "folders": folders.class_folders,
     "flat": folders.flat,
 }
@@ -145,7 +153,7 @@ def detect(path: str, job: Job, layout: str | None, labels_key: str | None) -> D
     """`job.labels` is a label raster, a folder of masks or a table, but no longer a colour table."""
     if not os.path.isdir(path):
         return _file(path, job, labels_key)
-    folder = Folder(path)
+    folder, job.channels = Folder(path), layout == "channels"
     if job.labels is not None:
         if os.path.isdir(job.labels):
             return job.dataset("pairs", pairs.pair(job, folder, Folder(job.labels)), "masks")
@@ -171,6 +179,7 @@ def _unlabelled(flat: Dataset, folder: Folder, job: Job, labels_key: str | None)
         job.notices.append(
             f"{folder.path} is opened without labels. If {unread[0]} holds them, pass it as labels= to see why."
         )
+    modalities.hint(job, folder.all_rasters)
     if len(flat) == 1 and not flat.splits:
         return scenes.scene(flat.catalog.name(0), None, labels_key, job)
     if (labels_key := labels_key or scenes.own_labels(flat.catalog.name(0), job)) is None:

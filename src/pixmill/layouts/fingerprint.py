@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from pixmill.catalog import Catalog
+from pixmill.formats.channels import files_in
 from pixmill.raster import Array
 from pixmill.system import parallel_map
 
@@ -64,7 +65,8 @@ class Fingerprint:
     def _image_bytes(self, rows: Array) -> Iterator[bytes]:
         for row in rows.tolist():
             if _holds_pixels(path := self.catalog.path(row)):
-                yield from self._file_bytes(str(path), row)
+                for file in files_in(path or ""):
+                    yield from self._file_bytes(file, row)
             else:
                 pixels = self.catalog.raster(row).stored
                 sample = pixels[:: -(-pixels.nbytes // self._allowance)]

@@ -37,6 +37,12 @@ class Job:
     """Whether every entry of a long list is looked up now."""
     colour_table: str | None = None
     """The user's, which is no table of images even if its ids happen to name some."""
+    channels: bool = False
+    """Whether the user says that files which differ only in their last word are the channels of one image."""
+    named: bool = False
+    """Whether the user names the classes."""
+    saved: bool = False
+    """Whether a splits.json is being opened, whose labels were accepted as classes when it was written."""
     problems: list[DataError] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
 

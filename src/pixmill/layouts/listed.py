@@ -2,14 +2,16 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from pixmill import formats
 from pixmill.columns import group_column, group_name, natural, split_order
 from pixmill.dataset import Dataset
 from pixmill.errors import DataError
 from pixmill.labels import listing
-from pixmill.layouts import legends, long_lists, names
+from pixmill.layouts import doubts, legends, long_lists, names
 from pixmill.layouts.job import Entry, Job, Kind, Layout
 from pixmill.layouts.locate import LIST_FOLDERS
 from pixmill.layouts.names import split_of_list
@@ -188,11 +190,37 @@ def _folders_win(data: Dataset, tables: Sequence[Table]) -> bool:
     return not parts and not any(map(names.is_images, data.classes))
 
 
+def _question_labels(entries: list[Entry], table: Table, job: Job) -> None:
+    """Each distinct measurement, or mix of labels, would otherwise pass for a class."""
+    counts = Counter(entry.target for entry in entries if entry.target)
+    for gap in [label for label in counts if fold(label) in _GAPS]:
+        del counts[gap]
+    if job.named or (doubt := doubts.doubt(counts)) is None:
+        return
+    found = f"has {table.title(table.label)!r} as its label, which holds {doubt.cause} (such as {doubt.example!r})"
+    if doubt.sure and not job.saved:
+        fix = "Choose a column of classes with target=, or name each value with classes= if it is a class."
+        job.problems.append(refuse(table.path, f"{found}, but an image has one class. {fix}", "bad-labels"))
+    else:
+        job.notices.append(f"{table.path} {found}. Each of its {len(counts):,} values is taken as one class.")
+
+
+def _note_unread_images(table: Table, job: Job) -> None:
+    for column in table.spare:
+        if column != table.mask and formats.is_raster(table.rows[0].cell(column)):
+            job.notices.append(
+                f"{table.path}: the images are those in {table.title(table.image)!r}, and the files in "
+                f"{table.title(column)!r} are not read. Save an image's channels in one file, or name them as "
+                "nnU-Net does (case_0000, case_0001) and open their folder without the table."
+            )
+
+
 def _from_rows(tables: Sequence[Table], folder: Folder, job: Job) -> Dataset:
     has_masks = any(table.mask is not None for table in tables)
     entries = [entry for table in tables for entry in entries_of(table, labelled=not has_masks)]
     name = "table" if any(any(table.header) for table in tables) else "lists"
     if has_masks:
+        _note_unread_images(tables[0], job)
         return job.dataset(name, entries, "masks", legends.beside(folder, [e.target for e in entries if e.target]))
     if name == "table" and not job.problems:
         listed = {entry.image for entry in entries}
@@ -210,6 +238,8 @@ def _from_rows(tables: Sequence[Table], folder: Folder, job: Job) -> Dataset:
         entries = [entry._replace(target=None) if entry.target in gaps else entry for entry in entries]
     if not flagged and (numbered := _numbered(entries, tables)) is not None:
         return job.dataset(name, numbered, "ids", legends.of_ids(folder))
+    if not flagged:
+        _question_labels(entries, next(table for table in tables if table.spare), job)
     return job.dataset(name, entries, "names", flagged)
 
 

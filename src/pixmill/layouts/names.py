@@ -5,6 +5,7 @@ import re
 from functools import lru_cache
 
 from pixmill import formats
+from pixmill.formats.channels import Channels
 from pixmill.formats.envi import DATA_SUFFIXES
 from pixmill.legend import fold
 
@@ -71,7 +72,7 @@ def stem(path: str) -> str:
 
 def key(path: str) -> str:
     """A file's name as it is compared with others."""
-    return fold(stem(os.path.basename(path)))
+    return path.case if isinstance(path, Channels) else fold(stem(os.path.basename(path)))
 
 
 def split_of_list(path: str) -> str | None:

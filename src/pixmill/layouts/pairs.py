@@ -9,7 +9,7 @@ from pixmill.dataset import Dataset
 from pixmill.errors import DataError
 from pixmill.formats.detect import PHOTO_SUFFIXES
 from pixmill.labels import listing
-from pixmill.layouts import legends, names, stems
+from pixmill.layouts import legends, modalities, names, stems
 from pixmill.layouts.job import Entry, Job
 from pixmill.layouts.tree import Folder
 from pixmill.legend import fold
@@ -74,9 +74,22 @@ def _couples(folder: Folder) -> Iterator[tuple[Folder, Folder]]:
             yield from _couples(part)
 
 
+def _with_channels(images: list[str], masks: list[str]) -> list[str]:
+    """The images, with those that are named for one mask, and have none of their own, as one."""
+    if not 0 < len(masks) < len(images):
+        return images
+    subjects = {_subject(names.key(mask), _FILE_ROLES) for mask in masks} - {()}
+
+    def belongs(case: str, key: str) -> bool:
+        return _subject(case, _FILE_ROLES) in subjects and _subject(key, _FILE_ROLES) not in subjects
+
+    return modalities.merged(images, belongs)
+
+
 def pair(job: Job, images: Folder, masks: Folder) -> list[Entry]:
     """The entries of one folder of images. Subfolders need to agree only where file names repeat."""
-    pictures = [(part, path) for part in images.walk() for path in part.rasters if not _inside(path, masks)]
+    homes = {path: part for part in images.walk() for path in part.rasters if not _inside(path, masks)}
+    pictures = [(homes[path], path) for path in _with_channels(list(homes), masks.all_rasters)]
     labels = [(part, path) for part in masks.walk() for path in part.rasters]
     repeats = any(len({names.key(path) for _, path in side}) < len(side) for side in (pictures, labels))
 
@@ -107,7 +120,7 @@ def _settle(job: Job, images: list[Entry], candidates: list[list[str]], masks: l
     job.report(list(dict.fromkeys(unclear)), "Several files could pair with each other", fix, "ambiguous-pair")
     orphans = [mask for mask in masks if mask not in claims]
     job.report(orphans, "Masks are without an image", "Add each missing image, or remove its mask.", "orphan-mask")
-    return entries
+    return modalities.checked(job, entries)
 
 
 def paired_folders(folder: Folder, job: Job) -> Dataset | None:
@@ -144,6 +157,8 @@ def _siblings(folder: Folder) -> tuple[list[Entry], list[list[str]], list[str]]:
     masks = [path for path in folder.rasters if path != folder.path and _is_mask_file(path)]
     taken = set(masks)
     images = [path for path in folder.rasters if path not in taken]
+    # Among photos, the frames of a video with one mask of its region are as likely as channels.
+    images = _with_channels(images, [path for path in masks if not path.lower().endswith(PHOTO_SUFFIXES)])
     entries = [Entry(path, None, folder.split) for path in images]
     if len(images) == len(masks) == 1 and not images[0].lower().endswith(PHOTO_SUFFIXES):
         return entries, [masks], masks  # a scene and its labels, whatever they are called

@@ -14,6 +14,7 @@ import numpy as np
 from pixmill.catalog import Catalog
 from pixmill.dataset import Dataset
 from pixmill.errors import DataError, log
+from pixmill.formats.channels import files_in
 from pixmill.layouts.fingerprint import Fingerprint
 from pixmill.output import atomic
 from pixmill.raster import Array
@@ -95,7 +96,8 @@ def files_of(catalog: Catalog) -> Iterator[str]:
     """The user's files behind a catalog, which no output may replace."""
     yield from (os.fspath(p) for p in (catalog.source, catalog.arguments.get("labels")) if isinstance(p, str | Path))
     for row in range(len(catalog)):
-        yield from filter(None, (catalog.path(row), catalog.mask_path(row)))
+        for path in filter(None, (catalog.path(row), catalog.mask_path(row))):
+            yield from files_in(path)
 
 
 def _relative(path: str | os.PathLike[str], folder: Path) -> str:
@@ -193,7 +195,7 @@ def _reopen(path: str | os.PathLike[str], document: Json) -> Dataset:
         raise ValueError("its source is a JSON file, not data")
     if "labels" in options:
         options["labels"] = located(options["labels"])
-    return layouts.open(source, **options)
+    return layouts.reopen(source, options)
 
 
 def _compare(path: str | os.PathLike[str], document: Json, prints: Fingerprint) -> None:
