@@ -27,7 +27,7 @@ def labels_of(data):
     [
         (["0.13", "2", "-0.57", "1e-3"], "fractions"),
         (["0,13", "0,57", "NA", "1,25"], "fractions"),
-        (["12.5%", "40%", "7%"], "fractions"),
+        (["12.5%", "40%", "7%", "not measured"], "fractions"),
         (["cat|dog", "dog|bird", "fish"], "several labels"),
         (["cat; dog", "cat", "bird"], "several labels"),
         (["cat, dog", "cat", "dog"], "several labels"),

@@ -23,9 +23,10 @@ def doubt(counts: Counter[str]) -> Doubt | None:
 
 
 def _fractions(counts: Counter[str]) -> Doubt | None:
-    if not all(map(_NUMBER.fullmatch, counts)):
+    numbers = list(filter(_NUMBER.fullmatch, counts))
+    if 2 * len(numbers) <= len(counts):  # a few notes, such as "not measured", may be among them
         return None
-    example = next((label for label in counts if whole_number(label.lstrip("-")) is None), None)
+    example = next((label for label in numbers if whole_number(label.lstrip("-")) is None), None)
     cause = "fractions, as a regression target does"
     return None if example is None else Doubt(example, cause, 2 * len(counts) > counts.total())
 
