@@ -4,6 +4,7 @@ import ast
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -83,7 +84,7 @@ def test_the_core_works_without_extras(tmp_path):
 
 
 @pytest.mark.parametrize("inner", ["", "file"], ids=["file", "folder"])
-def test_an_output_is_replaced_only_by_force_and_only_whole(tmp_path, inner):
+def test_an_output_is_replaced_only_by_force_and_only_whole(tmp_path, monkeypatch, inner):
     target = tmp_path / "out"
 
     def write(text, force=False, fail=False, inputs=()):
@@ -100,6 +101,10 @@ def test_an_output_is_replaced_only_by_force_and_only_whole(tmp_path, inner):
         write("second", force=True, inputs=[target / inner])
     with pytest.raises(KeyboardInterrupt):
         write("second", force=True, fail=True)
+    assert (target / inner).read_text() == "first"
+    with monkeypatch.context() as patch, pytest.raises(PermissionError):
+        patch.setattr(Path, "replace", Mock(side_effect=PermissionError))
+        write("second", force=True)
     assert (target / inner).read_text() == "first"
     write("third", force=True)
     assert (target / inner).read_text() == "third" and list(tmp_path.iterdir()) == [target]

@@ -29,11 +29,18 @@ def atomic(
     target = Path(path).resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     scratch = Path(tempfile.mkdtemp(prefix=".pixmill-", dir=target.parent))
+    made, old = scratch / target.name, scratch / f"{target.name}.old"
     try:
-        made = scratch / target.name
         yield made
         if target.is_dir() and made.is_dir():  # a rename cannot replace a folder that holds files
-            target.rename(scratch / f"{target.name}.old")
+            target.rename(old)
         made.replace(target)
     finally:
+        if not target.exists() and os.path.exists(old):  # stopped between the two renames
+            old.rename(target)
         shutil.rmtree(scratch)
+
+
+def as_text(cell: str) -> str:
+    """A cell for a CSV file, marked as text where a spreadsheet would run it as a formula."""
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r")) else cell
