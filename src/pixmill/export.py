@@ -12,10 +12,12 @@ import numpy as np
 
 from pixmill.dataset import Dataset
 from pixmill.formats.writing import write_lossless
-from pixmill.output import atomic
+from pixmill.output import as_text, atomic
+from pixmill.raster import Raster
 from pixmill.system import parallel_map
 
 _EVERYTHING = "all"
+_TINY_BYTES = 2048
 _LONGEST_NAME = 60
 """Characters; at four bytes each, a name stays under the 255 bytes that file systems allow."""
 
@@ -33,16 +35,18 @@ def export(
     """
     _check_exportable(data)
     lists = _lists(data)
-    homes = {index: name for name, indices in reversed(lists.items()) for index in indices}
-    folders, stems = list(_distinct(data.classes)), list(_distinct(_stems(data)))
+    folders, stems = _folders(data, lists), list(_distinct(_stems(data)))
     with atomic(out, force, _inputs(data)) as root:
+        places = {folder: root / folder for folder in set().union(*folders)}
+        for place in places.values():
+            place.mkdir(parents=True, exist_ok=True)
 
         def write(index: int) -> list[str]:
-            home = root if homes[index] == _EVERYTHING else root / homes[index]
-            return [path.relative_to(root).as_posix() for path in _write_item(data, index, home, folders, stems[index])]
+            pairs = zip(folders[index], _rasters(data, index), strict=True)
+            return [f"{folder}/{write_lossless(places[folder] / stems[index], one).name}" for folder, one in pairs]
 
         files = []
-        for paths in parallel_map(write, range(len(data))):
+        for paths in (map if _is_tiny(data) else parallel_map)(write, range(len(data))):
             files.append(paths)
             if progress:
                 progress(len(files), len(data))
@@ -96,20 +100,32 @@ def _distinct(names: Iterable[str]) -> Iterator[str]:
         yield name
 
 
-def _write_item(data: Dataset, index: int, home: Path, folders: list[str], stem: str) -> list[Path]:
+def _folders(data: Dataset, lists: dict[str, list[int]]) -> list[tuple[str, ...]]:
+    """For each item, the folder of its image and that of its mask. An item of several splits lies in the first."""
+    prefixes = {name: "" if name == _EVERYTHING else f"{name}/" for name in lists}
+    homes = {index: prefixes[name] for name, indices in reversed(lists.items()) for index in indices}
+    if data.has_masks:
+        return [(f"{homes[index]}images", f"{homes[index]}masks") for index in range(len(data))]
+    names = [*_distinct(data.classes), "images"]  # an item with no class has the id -1
+    return [(homes[index] + names[own],) for index, own in enumerate(data.ids.tolist())]
+
+
+def _is_tiny(data: Dataset) -> bool:
+    """Whether items are in memory and so small that threads would mostly wait for each other to run Python."""
+    images = data.catalog.images
+    return isinstance(images, np.ndarray) and images[0].nbytes <= _TINY_BYTES
+
+
+def _rasters(data: Dataset, index: int) -> list[Raster]:
+    """An item's image as a sample shows it, and its mask if it has one."""
     raster = data.raster(index)
     pixels, wavelengths = data.pixels(raster), raster.wavelengths
     if wavelengths is not None and data.catalog.bands is not None:
         wavelengths = wavelengths[data.catalog.bands]
     image = replace(raster, stored=pixels, wavelengths=None if data.catalog.projection else wavelengths)
-    if data.has_masks:
-        mask = data.mask(index, raster)[..., None]
-        rasters = {"images": image, "masks": replace(raster, stored=mask, wavelengths=None, nodata=None)}
-    else:
-        rasters = {folders[data.ids[index]] if data.ids[index] >= 0 else "images": image}
-    for folder in rasters:
-        (home / folder).mkdir(parents=True, exist_ok=True)
-    return [write_lossless(home / folder / stem, one) for folder, one in rasters.items()]
+    if not data.has_masks:
+        return [image]
+    return [image, replace(raster, stored=data.mask(index, raster)[..., None], wavelengths=None, nodata=None)]
 
 
 def _write_lists(data: Dataset, root: Path, lists: dict[str, list[int]], files: list[list[str]]) -> None:
@@ -123,4 +139,5 @@ def _write_lists(data: Dataset, root: Path, lists: dict[str, list[int]], files: 
         write("classes.txt", (" ".join(name.split()) for name in data.classes))
     if data.groups is not None:  # without them, a later split of the export would leak
         with open(root / "groups.csv", "w", encoding="utf-8", newline="") as file:
-            csv.writer(file).writerows([("image", "group"), *zip((f[0] for f in files), data.groups, strict=True)])
+            rows = ((paths[0], as_text(str(group))) for paths, group in zip(files, data.groups, strict=True))
+            csv.writer(file).writerows([("image", "group"), *rows])

@@ -122,6 +122,17 @@ def test_groups_come_back(tmp_path):
     assert copy.groups.tolist() == data.groups.tolist()
 
 
+def test_a_group_stays_text_in_a_spreadsheet(tmp_path):
+    export(pm.Dataset.from_arrays(noise(3, 6, 5, 1), [0, 1, 0], groups=["=1+1", "b", "=1+1"]), tmp_path / "out")
+    assert (tmp_path / "out/groups.csv").read_text().splitlines()[1] == "0/0.png,'=1+1"
+    assert pm.open(tmp_path / "out").groups.tolist() == ["'=1+1", "b", "'=1+1"]
+
+
+def test_export_never_replaces_the_splits_file_that_it_reads(digits, tmp_path, cli):
+    pm.split(pm.open(digits), {"train": 0.5, "test": 0.5}).save(splits := tmp_path / "out/splits.json")
+    assert "would replace" in cli("export", splits, "--out", splits.parent, "--force").stderr and splits.exists()
+
+
 def test_export_replaces_nothing_unasked_and_never_its_input(digits, tmp_path):
     data = pm.open(digits)
     export(data, tmp_path / "out")

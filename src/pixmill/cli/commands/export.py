@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from pixmill.cli.app import Force, Source, app, console, progress_bar, takes_source
+from pixmill.output import check_output
 
 
 @app.command()
@@ -18,6 +19,7 @@ def export(
     """Write a dataset as lossless class folders with list files."""
     from pixmill.export import export
 
+    check_output(out, force, [source.path])
     data = source.open()
     with progress_bar("Writing") as progress:
         export(data, out, force, progress)
