@@ -1,5 +1,6 @@
 """The command line: arguments and printing, with no logic of its own."""
 
+import gc
 import logging
 import pkgutil
 import sys
@@ -20,8 +21,12 @@ def _start() -> None:
 
 
 def main() -> None:
+    # Importing PyTorch makes hundreds of thousands of lasting objects, and each full collection walks all of them.
+    gc.set_threshold(*gc.get_threshold()[:2], 200)
     try:
         app(prog_name="pixmill")
     except (ValueError, OSError, MissingExtraError) as error:
         errors.print(f"Error: {error}", style="red")
         sys.exit(1)
+    finally:
+        gc.freeze()  # Python's exit would walk them several times more
