@@ -60,6 +60,16 @@ def test_a_finished_run_is_replaced_only_by_force_and_only_at_the_end(photos, tm
         pm.train(photos, photos, force=True, **JOB)
 
 
+def test_a_resumed_replacement_keeps_the_users_files_and_nothing_of_the_earlier_run(photos, tmp_path):
+    pm.train(photos, tmp_path, **JOB)
+    with pytest.raises(KilledError):
+        pm.train(photos, tmp_path, folds=2, force=True, progress=stop_at(0.4), **JOB)
+    (tmp_path / "notes/unfinished").mkdir(parents=True)
+    pm.train(photos, tmp_path, folds=2, **JOB)
+    assert {path.name for path in tmp_path.iterdir()} == {"fold-0", "fold-1", "metrics.json", "report.html", "notes"}
+    assert (tmp_path / "notes/unfinished").exists()
+
+
 def test_minutes_cover_the_whole_job(photos, tmp_path, monkeypatch):
     ticks = itertools.count(step=0.25)
     clock = SimpleNamespace(monotonic=lambda: next(ticks))  # each look at it takes a quarter of a second

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from pixmill.output import atomic, check_output
 from pixmill.training import hardware
-from pixmill.training.run import UNFINISHED, Json, read_json, write_json
+from pixmill.training.run import METRICS, REPORT, SPEC, SPLITS, UNFINISHED, WEIGHTS, Json, read_json, write_json
 
 _JOB = "job.json"
+_FOLDS = f"fold-*/{SPEC}"
 
 
 def check(out: Path, force: bool, inputs: list[str]) -> None:
@@ -57,6 +58,15 @@ def _begin(work: Path, job: Json, force: bool) -> None:
 def _finish(work: Path, force: bool) -> None:
     out = work.parent
     with atomic(out, force=True) as folder:
-        if not force:  # such as a log that the user put there meanwhile
-            shutil.copytree(out, folder, symlinks=True, ignore=shutil.ignore_patterns(UNFINISHED))
+        if not force:  # keep what the user put there meanwhile, such as a log, but nothing of an earlier run
+            ours = [
+                UNFINISHED,
+                SPEC,
+                WEIGHTS,
+                METRICS,
+                REPORT,
+                SPLITS,
+                *(spec.parent.name for spec in out.glob(_FOLDS)),
+            ]
+            shutil.copytree(out, folder, symlinks=True, ignore=lambda at, _: ours if Path(at) == out else [])
         shutil.copytree(work, folder, ignore=shutil.ignore_patterns(_JOB, "*.pt", ".pixmill-*"), dirs_exist_ok=True)
