@@ -89,6 +89,17 @@ def test_predict_writes_probabilities_with_names_as_text(run, photos, tmp_path):
         pm.predict(run, new, tmp_path / "out.csv")
     with pytest.raises(FileExistsError, match="would replace"):
         pm.predict(run, new, new, force=True)
+    pm.split(pm.open(photos), {"train": 0.5, "test": 0.5}).save(tmp_path / "kept/splits.json")
+    with pytest.raises(FileExistsError, match="would replace"):
+        pm.predict(run, tmp_path / "kept/splits.json", tmp_path / "kept", force=True)
+
+
+def test_a_colour_photo_among_grey_ones_is_named(tmp_path):
+    grey = np.random.default_rng(0).integers(256, size=(40, 8, 8, 1), dtype=np.uint8)
+    pm.train(pm.Dataset.from_arrays(grey, [0, 1] * 20), tmp_path / "run", **QUICK | {"epochs": 1})
+    save(tmp_path / "new/a.png", grey[0, ..., 0]), save(tmp_path / "new/b.png", grey[1].repeat(3, 2))
+    with pytest.raises(pm.DataError, match=r"b\.png has 3 bands"):
+        pm.predict(tmp_path / "run", tmp_path / "new", model=per_picture)
 
 
 @pytest.mark.parametrize(("shape", "dtype", "words"), [((16, 16, 9), "u1", "9 bands"), ((16, 16, 3), "u2", "uint16")])

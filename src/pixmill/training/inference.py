@@ -16,10 +16,13 @@ from pixmill.loader import Loader
 from pixmill.raster import Array
 from pixmill.sampling import Pixels
 from pixmill.training import hardware, networks
+from pixmill.training.matching import check_items
 from pixmill.training.run import Run
 
 Progress = Callable[[float, float], None] | None
 _BATCH_VALUES = 1 << 22
+_CPU_PICTURE_VALUES = 1 << 20
+"""With more, a layer's output is too large for the allocator to reuse, and each batch pays for fresh pages."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +55,8 @@ class Predictor:
         spec = run.spec
         self.run, self.data, self.quick, self.progress = run, data, quick, progress
         self.shared = not everything
-        batch = int(np.clip(_BATCH_VALUES // (np.prod(spec.size) * len(spec.mean)), 1, 256))
+        values = _CPU_PICTURE_VALUES if (spec.task, run.device.type) == ("classification", "cpu") else _BATCH_VALUES
+        batch = int(np.clip(values // (np.prod(spec.size) * len(spec.mean)), 1, 256))
         self.loader = Loader(
             data,
             sample=Pixels(spec.size[0], unlabelled=everything) if spec.task == "scene" else None,
@@ -72,6 +76,8 @@ class Predictor:
 
     def _batches(self) -> Iterator[Any]:
         for done, batch in enumerate(self.loader, 1):
+            if batch[0].shape[1] != len(self.run.spec.mean):  # one colour photo makes the Loader give all as RGB
+                check_items(self.data, self.run.spec)
             yield batch
             if self.progress:
                 self.progress(done, len(self.loader))

@@ -16,7 +16,7 @@ _NEAR = 0.5
 
 
 def matched(data: Dataset, spec: Spec, labelled: bool = True) -> Dataset:
-    """`data` with the model's bands and train ids. Without `labelled`, its labels are left out, unread."""
+    """`data` with the model's bands and train ids. Without `labelled`, its labels are left out, unchecked."""
     if not len(data):
         raise DataError(f"{data.catalog.source or 'The dataset'} has no item to predict.", "empty")
     check_image(data.raster(0), data.catalog.name(int(data.rows[0])), spec)
@@ -27,9 +27,16 @@ def matched(data: Dataset, spec: Spec, labelled: bool = True) -> Dataset:
         catalog = replace(data.catalog, known_labels=_by_name(data, spec), projection=projection)
     else:
         catalog = replace(data.catalog, masks=None, ids=None, known_labels=spec.labels, projection=projection)
+        vars(catalog)["read"] = data.catalog.read  # the labels' size may be what settles an image's axes or variable
         data = replace(data, regions=None, patch=None)
     vars(catalog)["bands"] = None if spec.bands is None else np.array(spec.bands)  # in place of the file's own list
     return replace(data, catalog=catalog, splits={}, siblings={})
+
+
+def check_items(data: Dataset, spec: Spec) -> None:
+    """`check_image` for every item, which reads them all."""
+    for index, row in enumerate(data.rows.tolist()):
+        check_image(data.raster(index), data.catalog.name(row), spec)
 
 
 def check_image(raster: Raster, name: str, spec: Spec) -> None:

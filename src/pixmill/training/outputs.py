@@ -15,7 +15,7 @@ from pixmill import formats, layouts, pictures
 from pixmill.dataset import Dataset
 from pixmill.labels import IGNORED, Labels
 from pixmill.layouts.saved import files_of
-from pixmill.output import atomic
+from pixmill.output import as_text, atomic
 from pixmill.raster import Array, Raster
 from pixmill.training.inference import Prediction, Predictor, Progress
 from pixmill.training.matching import check_image, matched
@@ -46,7 +46,7 @@ def predict(
     answers = Predictor(run, data, everything=True, progress=progress)
     if out is None:
         return list(answers)
-    inputs = [str(run.folder / SPEC), *files_of(opened.catalog)]
+    inputs = [str(run.folder / SPEC), *files_of(opened.catalog), *([] if isinstance(input, Dataset) else [input])]
     with atomic(out, force, inputs) as made:
         if run.task != "classification":
             _write_masks(made, run, data, answers, Path(out), force)
@@ -66,21 +66,16 @@ def _names(data: Dataset) -> list[str]:
     return [Path(file).relative_to(top).as_posix() for file in files]
 
 
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r")) else cell
-
-
 def _write_table(path: Path, classes: list[str], names: list[str], found: list[Prediction]) -> None:
     if path.suffix.lower() != ".csv":
         path.mkdir()
         path /= "predictions.csv"
     with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
         table = csv.writer(file)
-        table.writerow(map(_as_text, ["file", "predicted", *classes]))
+        table.writerow(map(as_text, ["file", "predicted", *classes]))
         for one in found:
             chances = [f"{chance:.6f}" for chance in np.asarray(one.probabilities)]
-            table.writerow([_as_text(names[one.index]), _as_text(classes[one.predicted]), *chances])
+            table.writerow([as_text(names[one.index]), as_text(classes[one.predicted]), *chances])
 
 
 def _split_suffix(name: str) -> tuple[str, str]:
