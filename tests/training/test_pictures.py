@@ -94,6 +94,17 @@ def test_predict_writes_probabilities_with_names_as_text(run, photos, tmp_path):
         pm.predict(run, tmp_path / "kept/splits.json", tmp_path / "kept", force=True)
 
 
+@pytest.mark.parametrize("deep", [0, 1])
+def test_a_model_of_mixed_depths_answers_alike_for_either(deep, tmp_path):
+    grey = np.random.default_rng(0).integers(256, size=(40, 8, 8), dtype=np.uint8)
+    images = [image * np.uint16(257) if i % 2 == deep else image for i, image in enumerate(grey)]
+    pm.train(pm.Dataset.from_arrays(images, [0, 0, 1, 1] * 10), tmp_path, **QUICK | {"epochs": 1})
+    run = training.load_run(tmp_path, per_picture)
+    among = pm.predict(run, pm.Dataset.from_arrays(images))[0].probabilities
+    for image in (grey[0], grey[0] * np.uint16(257)):
+        assert pm.predict(run, pm.Dataset.from_arrays([image]))[0].probabilities == pytest.approx(among, abs=1e-4)
+
+
 def test_a_colour_photo_among_grey_ones_is_named(tmp_path):
     grey = np.random.default_rng(0).integers(256, size=(40, 8, 8, 1), dtype=np.uint8)
     pm.train(pm.Dataset.from_arrays(grey, [0, 1] * 20), tmp_path / "run", **QUICK | {"epochs": 1})

@@ -16,7 +16,7 @@ from pixmill.loader import Loader
 from pixmill.raster import Array
 from pixmill.sampling import Pixels
 from pixmill.training import hardware, networks
-from pixmill.training.matching import check_items
+from pixmill.training.matching import check_items, statistics
 from pixmill.training.run import Run
 
 Progress = Callable[[float, float], None] | None
@@ -62,7 +62,7 @@ class Predictor:
             sample=Pixels(spec.size[0], unlabelled=everything) if spec.task == "scene" else None,
             transforms=spec.preparation(),
             batch_size=1 if spec.task == "segmentation" else batch,
-            normalize=spec.stats,
+            normalize=statistics(data, spec),
             channels_last=True,
             info=True,
             shard=self.shared,

@@ -7,12 +7,15 @@ import numpy as np
 from pixmill.dataset import Dataset
 from pixmill.errors import DataError
 from pixmill.labels import IGNORED, Labels
+from pixmill.loader import Stats
 from pixmill.projection import Projection
 from pixmill.raster import Raster
 from pixmill.training.run import Spec
 
 _NEAR = 0.5
 """A band may be off by this share of the usual step between bands, as it is between calibrations of one sensor."""
+_UNITS: dict[tuple[float | None, str], float] = {(255, "uint16"): 255 * 257, (1, "uint8"): 1 / 257}
+"""By a model's own unit and the type of input of the other depth: that input's unit."""
 
 
 def matched(data: Dataset, spec: Spec, labelled: bool = True) -> Dataset:
@@ -31,6 +34,19 @@ def matched(data: Dataset, spec: Spec, labelled: bool = True) -> Dataset:
         data = replace(data, regions=None, patch=None)
     vars(catalog)["bands"] = None if spec.bands is None else np.array(spec.bands)  # in place of the file's own list
     return replace(data, catalog=catalog, splits={}, siblings={})
+
+
+def statistics(data: Dataset, spec: Spec) -> Stats:
+    """The model's statistics, for the values that the Loader gives of `data`.
+
+    The Loader brings 8-bit and 16-bit photos to the depth of their dataset's first, which in training may have been
+    the other one.
+    """
+    first, unit = data.catalog.first, spec.unit
+    of_photos = len(spec.size) == 2 and spec.stored_bands <= 4 and spec.bands is None and spec.projection is None
+    if of_photos and set(spec.dtypes) == {"uint8", "uint16"} and first is not None:
+        unit = _UNITS.get((unit, first.stored.dtype.name), unit)
+    return Stats.of(spec.mean, spec.std, unit)
 
 
 def check_items(data: Dataset, spec: Spec) -> None:

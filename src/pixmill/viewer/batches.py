@@ -50,10 +50,10 @@ class Batches:
             pipeline = usual(data, self._opened.raster(self._opened.first.item), training, _BATCH)
             normalize = self._stats.get(part, "auto")
         else:
-            from pixmill.training.matching import matched
+            from pixmill.training.matching import matched, statistics
 
             data = matched(part, self._spec)
-            pipeline, normalize = of_run(data, self._spec, training), self._spec.stats
+            pipeline, normalize = of_run(data, self._spec, training), statistics(data, self._spec)
         settings: Json = {"shuffle": True, "cache": False, "on_error": "skip", "output": "numpy", "info": True}
         loader = Loader(data, *pipeline, batch_size=_BATCH, seed=seed, normalize=normalize, **settings)
         self._stats[part] = loader.stats
@@ -88,7 +88,7 @@ class Batches:
         """The samples with their normalisation undone, all under one stretch so that they can be compared."""
         first = self._opened.raster(self._opened.first.item)
         values = np.moveaxis(x[:, :, x.shape[2] // 2] if x.ndim == 5 else x, 1, -1) * stats.std + stats.mean
-        if first.stored.dtype == np.uint8 and stats.unit != 1 and self._opened.first.kind == "photo":
+        if first.stored.dtype == np.uint8 and stats.unit in (None, 255) and self._opened.first.kind == "photo":
             values = (values * 255).round().clip(0, 255).astype(np.uint8)
         strip = Raster(np.concatenate(values))
         if first.wavelengths is not None and data.catalog.projection is None:
