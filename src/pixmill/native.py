@@ -63,9 +63,40 @@ def prefetch(typing: Any, base: Any, index: Any) -> Any:
             "llvm.prefetch", [byte], ir.FunctionType(ir.VoidType(), [byte, flag, flag, flag])
         )
         address = builder.bitcast(builder.gep(arguments[0], [arguments[1]]), byte)
-        builder.call(hint, [address, flag(0), flag(2), flag(1)])  # for reading, into the second-level cache, data
+        builder.call(hint, [address, flag(0), flag(3), flag(1)])  # for reading, into every level of cache, data
 
     return types.none(base, types.int64), build
+
+
+@intrinsic
+def read(typing: Any, base: Any, index: Any) -> Any:
+    """An int64 that another thread may be changing. What that thread wrote before its change is then visible."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load_atomic(builder.gep(arguments[0], [arguments[1]]), "acquire", 8)
+
+    return types.int64(base, types.int64), build
+
+
+@intrinsic
+def add(typing: Any, base: Any, index: Any, amount: Any) -> Any:
+    """Add to an int64 in one step, and give what it was."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.atomic_rmw("add", builder.gep(arguments[0], [arguments[1]]), arguments[2], "seq_cst")
+
+    return types.int64(base, types.int64, types.int64), build
+
+
+@intrinsic
+def swap(typing: Any, base: Any, index: Any, expected: Any, value: Any) -> Any:
+    """Set an int64 if it still is as expected, in one step, and tell whether it was."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        place = builder.gep(arguments[0], [arguments[1]])
+        return builder.extract_value(builder.cmpxchg(place, *arguments[2:], "acq_rel", "acquire"), 1)
+
+    return types.boolean(base, types.int64, types.int64, types.int64), build
 
 
 @intrinsic

@@ -176,7 +176,7 @@ class _PixelSlots(_UnevenSlots):
             parts.append(flat[item.has_data(flat)].astype(np.uint32 if total <= 1 << 32 else np.int64))
             lost += len(flat) - len(parts[-1])
         if lost and not self._unlabelled:
-            name = self.data.catalog.name(int(self.data.rows[index]))
+            name = self.data.item_name(index)
             log.warning(f"{name}: {lost} labelled pixels hold no data, and are not samples.")
         classes = _joined([labels[part] for part in parts])
         return _joined(parts), classes

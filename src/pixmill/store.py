@@ -115,7 +115,7 @@ class Store:
         """Count and log a bad item, or raise its error if bad items are not to be skipped."""
         if self.skipped is None:
             raise error
-        name, message = self.data.catalog.name(int(self.data.rows[index])), str(error)
+        name, message = self.data.item_name(index), str(error)
         if self.skipped.setdefault(name, message) is message:
             log.warning(f"Skipped a bad item ({len(self.skipped)} so far): {message}")
 

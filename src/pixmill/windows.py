@@ -65,7 +65,7 @@ class Windows:
 
     def stretch(self, steps: Array) -> None:
         """Make an output pixel `steps` (N, 3) times as long in the source; a negative step flips."""
-        self.matrix *= steps[:, None, :]
+        self.matrix *= steps.repeat(3, axis=0).reshape(-1, 3, 3)  # broadcasting would loop over three values at a time
 
     def turn(self, rotation: Array) -> None:
         """Rotate about the centre, in millimetres where pixels have a size."""

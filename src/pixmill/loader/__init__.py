@@ -134,9 +134,13 @@ class Loader:
         byte_masks = untouched and self._pipeline.slots.masks and self.data.ignore_index == 255
         return delivery.choose(self._output, self._device, byte_masks)
 
+    @cached_property
+    def _cores(self) -> int:
+        return system.cores()
+
     def __getstate__(self) -> dict[str, Any]:
         """A copy has the settings and the position, but none of the cache or threads."""
-        kept = {name: value for name, value in vars(self).items() if name not in ("_pipeline", "_delivery")}
+        kept = {name: value for name, value in vars(self).items() if name not in ("_pipeline", "_delivery", "_cores")}
         return kept | {"_steps": iter(()), "_cursor": replace(self._cursor)}
 
     @property
@@ -173,8 +177,7 @@ class Loader:
         _ = self._pipeline.renderer  # statistics and scans are done once, here, before threads want them
         if self._settings.balance:
             _ = self._pipeline.slots.running_weights
-        threads = self._threads or system.cores()
-        return _batches(self._pipeline, self._delivery, self._schedule(), self._cursor, threads)
+        return _batches(self._pipeline, self._delivery, self._schedule(), self._cursor, self._threads or self._cores)
 
     def next_batch(self) -> tuple[Any, ...]:
         """The next batch, running on from one epoch into the next."""
@@ -231,7 +234,7 @@ class Loader:
         if isinstance(result, BaseException):
             raise result
         if result is None:
-            raise DataError(self.skipped[self._pipeline.name(int(block.indices[0]))])
+            raise DataError(self.skipped[self.data.item_name(int(block.indices[0]))])
         x, y, *info = result
         return (x[0], y[0], *(Info(index[0], window[0]) for index, window in info))
 

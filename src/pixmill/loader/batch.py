@@ -13,6 +13,9 @@ from pixmill.loader.block import Block, Run
 from pixmill.loader.delivery import Delivery
 from pixmill.raster import Array
 
+_CACHED_BYTES = 4 << 20
+"""A batch for each thread and a few more, if larger than this, do not stay in the processor's cache."""
+
 
 class Info(NamedTuple):
     """Where the samples of a batch come from."""
@@ -91,7 +94,8 @@ class Batch:
             target, kind = (size, self._delivery.mask_type) if pipeline.slots.masks else ((), np.int64)
             images, targets = self._room(shape, target, kind, here)
             masks = targets[here - self.first :] if pipeline.slots.masks else None
-            pipeline.renderer.draw(plan, start, end, images[here - self.first :], planes, masks)
+            large = images.nbytes > _CACHED_BYTES
+            pipeline.renderer.draw(plan, start, end, images[here - self.first :], planes, masks, large)
         self._filled.append(range(at, at + last - first))
 
     def _through_functions(self, run: Run, size: tuple[int, ...]) -> None:
@@ -125,7 +129,7 @@ class Batch:
 
     def _mismatch(self, samples: list[tuple[int, tuple[int, ...]]]) -> DataError:
         spatial = slice(-1) if self._pipeline.settings.channels_last else slice(1, None)
-        names = [self._pipeline.name(int(self.block.indices[row])) for row, _ in samples]
+        names = [self._pipeline.data.item_name(int(self.block.indices[row])) for row, _ in samples]
         sizes = [size_text(shape[spatial]) for _, shape in samples]
         return DataError(
             f"{names[0]} gives a sample of size {sizes[0]}, but {names[1]} gives one of size {sizes[1]}, and a batch "

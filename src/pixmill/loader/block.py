@@ -3,7 +3,8 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +13,12 @@ from pixmill.draws import Draws
 from pixmill.errors import DataError
 from pixmill.items import Item
 from pixmill.loader.pipeline import Pipeline
+from pixmill.loader.schedule import Schedule
 from pixmill.raster import Array
 from pixmill.render import SOURCE, Plan
 from pixmill.system import lock_for
 
+_BLOCK_BYTES, _BLOCK_SAMPLES = 512 << 20, 4096
 _HELD_BYTES, _HELD_ITEMS = 16 << 20, 256
 """What one thread decodes before it renders."""
 
@@ -34,7 +37,8 @@ class Block:
         self.pipeline, self.epoch_key, self.positions = pipeline, epoch_key, positions
         self.before_read: Callable[[], None] | None = None
         self._lock, self._prepared = threading.Lock(), False
-        self._plan: Plan | None = None
+        self.plan: Plan | None = None
+        """For the whole block, once it is prepared, if all its items are in memory."""
         self._reads: dict[int, Future[Item]] = {}
 
     def prepare(self) -> None:
@@ -46,26 +50,30 @@ class Block:
             self.slots = pipeline.order(self.epoch_key, self.positions)
             self.indices, self.draws = pipeline.slots.items(self.slots), Draws.at(self.epoch_key, self.positions)
             self.classes = None if pipeline.slots.masks else pipeline.slots.classes(self.slots)
-            indices, which = np.unique(self.indices, return_inverse=True)
+            indices, which = _distinct(self.indices)
             if resident := pipeline.store.resident(indices):
-                self._plan = pipeline.plan(self.slots, self.draws, *resident, which)
+                self.plan = pipeline.plan(self.slots, self.draws, *resident, which)
             self._prepared = True
+
+    def prepare_early(self) -> None:
+        with suppress(Exception):  # its first batch prepares it again, and carries the error to the caller
+            self.prepare()
 
     def is_regular(self) -> bool:
         """Whether every sample is in memory and of one size, so that none can fail."""
         self.prepare()
-        return self._plan is not None and self._plan.windows.one_size
+        return self.plan is not None and self.plan.windows.one_size
 
     def read_ahead(self, first: int, last: int, readers: Executor) -> None:
         self.prepare()
-        for row in range(first, last) if self._plan is None else ():
+        for row in range(first, last) if self.plan is None else ():
             self._reads[row] = readers.submit(self.pipeline.store.get, int(self.indices[row]))
 
     def runs(self, first: int, last: int) -> Iterable[Run]:
         """Plans for some rows, decoding a few items at a time where needed. Skipped rows are left out."""
         self.prepare()
-        if self._plan is not None:
-            return [Run(self._plan, first, last, first)]
+        if self.plan is not None:
+            return [Run(self.plan, first, last, first)]
         return self._decoded_runs(first, last)
 
     def _decoded_runs(self, first: int, last: int) -> Iterator[Run]:
@@ -103,3 +111,29 @@ class Block:
             self.before_read()
         read = self._reads.pop(row, None)
         return read.result() if read else self.pipeline.store.get(index)
+
+
+def _distinct(indices: Array) -> tuple[Array, Array]:
+    if (indices == indices[0]).all():  # a scene, for which sorting would be much of the planning
+        return indices[:1], np.zeros(len(indices), np.intp)
+    return np.unique(indices, return_inverse=True)
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """Cuts a schedule into blocks, each a multiple of `group` batches."""
+
+    pipeline: Pipeline
+    schedule: Schedule
+    epoch_key: np.uint64
+    group: int = 1
+    samples: int | None = None
+
+    def at(self, step: int) -> tuple[Block, list[int]] | None:
+        """The block that starts at a step, with the edges between its batches. None past the last step."""
+        if step >= len(self.schedule):
+            return None
+        samples = self.samples or min(_BLOCK_BYTES // self.pipeline.sample_cost, _BLOCK_SAMPLES)
+        steps = max(1, samples // (self.schedule.batch_size * self.group)) * self.group
+        positions, edges = self.schedule.positions(step, min(step + steps, len(self.schedule)))
+        return Block(self.pipeline, self.epoch_key, positions), edges

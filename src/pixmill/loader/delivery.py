@@ -18,6 +18,8 @@ class Delivery:
     """NumPy batches. Fresh memory costs page faults, so a buffer is used again, but only once nothing refers to it."""
 
     mask_type: Any = np.int64
+    copies = False
+    """Whether `send` has work to do."""
 
     def __init__(self) -> None:
         self._free: dict[int, deque[Array]] = {}
@@ -66,6 +68,8 @@ class TorchDelivery(Delivery):
 
 class DeviceDelivery(TorchDelivery):
     """Tensors on an accelerator. Masks cross the bus as bytes where they fit, and widen there."""
+
+    copies = True
 
     def __init__(self, device: Any, byte_masks: bool) -> None:
         super().__init__()

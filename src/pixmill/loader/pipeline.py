@@ -107,24 +107,23 @@ class Pipeline:
             chance = Draws.at(key_of(int(epoch_key), "balance"), positions).uniform(1)[:, 0]
             running = self.slots.running_weights
             return np.asarray(np.searchsorted(running, chance * running[-1], side="right"))
-        rounds, slots = np.divmod(positions, self.slots.count)
-        for turn in np.unique(rounds).tolist() if self.settings.shuffle else ():
+        count = self.slots.count
+        rounds = positions // count
+        slots: Array = positions - rounds * count
+        for turn in range(rounds.min(), rounds.max() + 1) if self.settings.shuffle else ():
             rows = rounds == turn
-            slots[rows] = shuffled(slots[rows], self.slots.count, key_of(int(epoch_key), "order", turn))
-        return np.asarray(slots)
+            slots[rows] = shuffled(slots[rows], count, key_of(int(epoch_key), "order", turn))
+        return slots
 
     def plan(self, slots: Array, draws: Draws, sources: Array, items: Sequence[Item], which: Array) -> Plan:
         """Windows and random settings for some slots, which lie on the items `which` points to."""
-        mm = sources["mm"][which]
-        self._check_spacing(mm, lambda row: self.name(int(self.slots.items(slots)[row])))
-        windows = self._windows(sources["size"][which], mm, draws)
+        mm = sources["mm"].take(which, axis=0)
+        self._check_spacing(mm, lambda row: self.data.item_name(int(self.slots.items(slots)[row])))
+        windows = self._windows(sources["size"].take(which, axis=0), mm, draws)
         self.slots.place(windows, slots, draws.stream("place"), items, which)
         jitter = self.intensity.jitter.factors(draws.stream("jitter")) if self.intensity.jitter else _NO_JITTER
         plan = Plan(sources, which, windows, draws.keys.view(np.int64), jitter, items)
         return _cut_out(plan, items) if any(item.mapped for item in items) else plan
-
-    def name(self, index: int) -> str:
-        return self.data.catalog.name(int(self.data.rows[index]))
 
     def _windows(self, sizes: Array, mm: Array, draws: Draws, steady: bool = False) -> Windows:
         windows = Windows.over(sizes, mm, self.ndim, self._size)
@@ -134,7 +133,7 @@ class Pipeline:
         return windows
 
     def _steps(self, sizes: Array, mm: Array) -> Array:
-        self._check_spacing(mm, self.name)
+        self._check_spacing(mm, self.data.item_name)
         return self._windows(sizes, mm, Draws(np.zeros(len(sizes), np.uint64)), steady=True).shrink
 
     def _trial(self, size: tuple[int, ...], mm: tuple[float, ...], count: int) -> Windows:

@@ -102,7 +102,7 @@ def _moments(data: Dataset, form: Form, intensity: Intensity, with_top: bool) ->
 
     def of_raster(raster: Raster, index: int) -> Array:
         values = _training_values(data, index, raster, _VALUES // min(count, _FEWEST_ITEMS // 2))
-        convert, is_bytes = form.conversion(data, raster, data.catalog.name(int(data.rows[index])))
+        convert, is_bytes = form.conversion(data, raster, data.item_name(index))
         return _sums(convert(values), intensity, is_bytes, with_top)
 
     def of_item(index: int) -> Array | DataError:

@@ -1,15 +1,15 @@
 """The one step from windows to pixels: read what a window covers, resample once, normalise, write into the batch."""
 
+import math
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from pixmill.raster import Array
 from pixmill.render import driver
-from pixmill.render.driver import ELEMENTS, SOURCE
+from pixmill.render.driver import ELEMENTS, SOURCE, Task
 from pixmill.render.job import compiled
 from pixmill.transforms import Intensity
 from pixmill.windows import Windows
@@ -70,25 +70,39 @@ class Renderer:
         drop = intensity.drop.p if intensity.drop else 0.0
         noise = 10 ** (-intensity.noise.snr_db / 20) if intensity.noise else 0.0
         mask_kind = ELEMENTS.index(np.uint8 if ignore == 255 else np.int32)
-        style = (channels, reflect, ignore, mask_kind, intensity.jitter is not None, drop, noise)
+        style = (channels, reflect, ignore, mask_kind, bool(intensity.jitter), bool(intensity.window), drop, noise)
+        self._channels = channels
         self._style = np.array([style], driver.STYLE)
         rows = [_tone(channels, intensity, stats, False), _tone(channels, intensity, stats, True)]
         self._tones = np.array([*rows, _tone(channels, Intensity(), None, False)], np.float32)
 
-    def draw(self, plan: Plan, first: int, last: int, images: Array, planes: bool, masks: Array | None) -> None:
-        """Render samples of one size into the start of contiguous arrays: channels first if `planes`, else last."""
+    def _task(self, plan: Plan, row: int, planes: bool, byte_masks: bool = False, streams: bool = False) -> Task:
         windows = plan.windows
-        planes &= self._tones.shape[1] > 4  # one channel is the same both ways
-        labels = driver.LABELS if masks is None or masks.itemsize == 8 else driver.LABEL_BYTES
-        arguments: tuple[Any, ...] = (
-            *(_addresses, self._style, self._tones, plan.sources, plan.which),
-            *(windows.centre, windows.matrix, windows.bounds, plan.keys, plan.jitter),
-            tuple(windows.size[first].tolist()),
-            (first, last),
-            (_address(images), driver.PLANES if planes else driver.PIXELS),
-            (0 if masks is None else _address(masks), labels),
+        writer = driver.PLANES if planes and self._channels > 1 else driver.PIXELS  # one channel is the same both ways
+        output = (
+            *windows.size[row].tolist(),
+            writer,
+            driver.LABEL_BYTES if byte_masks else driver.LABELS,
+            int(streams),
         )
-        while (status := driver.draw(*arguments)) != driver.READY:
+        geometry = windows.centre, windows.matrix, windows.bounds
+        return _addresses, self._style, self._tones, plan.sources, plan.which, *geometry, plan.keys, plan.jitter, output
+
+    def shared(self, plan: Plan, planes: bool) -> tuple[Task, tuple[int, int]]:
+        """The last arguments of `Board`, for a plan of one size."""
+        pixels = math.prod(plan.windows.size[0].tolist())
+        return self._task(plan, 0, planes), (4 * self._channels * pixels, 8 * pixels)
+
+    def draw(
+        self, plan: Plan, first: int, last: int, images: Array, planes: bool, masks: Array | None, large: bool = False
+    ) -> None:
+        """Render samples of one size into the start of contiguous arrays: channels first if `planes`, else last.
+
+        `large` says that they are part of a batch that will not stay in the processor's cache.
+        """
+        task = self._task(plan, first, planes, masks is not None and masks.itemsize == 1, large)
+        addresses = _address(images), 0 if masks is None else _address(masks)
+        while (status := driver.draw(task, first, last, *addresses)) != driver.READY:
             if status == driver.NO_MEMORY:
                 raise MemoryError("There is not enough memory to render a sample.")
             loop, kind = divmod(status, len(ELEMENTS))

@@ -8,24 +8,21 @@ import numpy as np
 from pixmill.jit import helper, inline, kernel
 from pixmill.native import Pointer, address_of, ahead, call, keep, pointer, start
 from pixmill.raster import Array
-from pixmill.render import intensity, nearest, resize, warp, write
+from pixmill.render import intensity, nearest, resize, spectra, warp, write
 from pixmill.render.job import JOB, TIE, Job, position_along, source_axis
 
 LOOPS = (
     *(nearest.copy, resize.resize, warp.warp, nearest.aligned_mask, nearest.warped_mask),
     *(write.write_raw, write.write_pixels, write.write_planes, nearest.write_labels, nearest.write_label_bytes),
-    *(intensity.jitter, intensity.noise, nearest.copy_spectra),
+    *(intensity.jitter, intensity.noise, spectra.copy_pixels, spectra.copy_planes),
 )
-COPY, RESIZE, WARP, ALIGNED_MASK, WARPED_MASK, RAW, PIXELS, PLANES, LABELS, LABEL_BYTES, JITTER, NOISE, SPECTRA = range(
-    13
-)
+COPY, RESIZE, WARP, ALIGNED_MASK, WARPED_MASK, RAW, PIXELS, PLANES, LABELS, LABEL_BYTES = range(10)
+JITTER, NOISE, SPECTRA, SPECTRA_PLANES = range(10, 14)
 
 ELEMENTS = (np.uint8, np.uint16, np.int16, np.float32, np.int32)
 FLOAT, INT = 3, 4
 _KINDS = len(ELEMENTS)
 READY, NO_MEMORY = -1, -2
-_CACHED_SAMPLE, _CACHED_BATCH = 1 << 19, 1 << 21
-"""Bytes that the processor's caches hold. Past a batch's first, spectra are streamed to memory."""
 
 SOURCE = np.dtype(
     [
@@ -47,10 +44,15 @@ STYLE = np.dtype(
         ("ignore", "i8"),
         ("mask_kind", "i8"),
         ("jitter", "i8"),
+        ("window", "i8"),
         ("drop", "f8"),
         ("noise", "f8"),
     ]
 )
+
+
+Task = tuple[Array, Array, Array, Array, Array, Array, Array, Array, Array, Array, tuple[int, ...]]
+"""What `draw` renders, as it unpacks it. numba takes a plain tuple from Python far sooner than a named one."""
 
 
 @inline
@@ -152,9 +154,9 @@ def _draw_image(loops: Array, source: Any, job: Job, first: Job, writer: int) ->
     loop, staged = _classify(job)
     if not staged:
         pixels = job.size[0] * job.size[1] * job.size[2]
-        if loop == COPY and job.channels >= 16 and (writer == PIXELS or (writer == PLANES and pixels >= 16)):
-            loop = SPECTRA if job.reflect or _is_inside(job) else COPY
-        _run(loops, loop, source.kind, source.image, job, 0, writer == PLANES)
+        if loop == COPY and job.channels >= 16 and (job.reflect or _is_inside(job)):
+            loop = SPECTRA if writer == PIXELS else SPECTRA_PLANES if writer == PLANES and pixels >= 16 else COPY
+        _run(loops, loop, source.kind, source.image, job, 0, pixels)
         return
     _split(job, first, loop)
     resized = np.empty(job.extent[0] * job.stride[0], np.float32)
@@ -169,10 +171,12 @@ def _draw_image(loops: Array, source: Any, job: Job, first: Job, writer: int) ->
 @helper
 def _set_gains(pattern: Pointer, period: int, tone: Pointer, channels: int, drop: float, key: int) -> None:
     """Repeat each channel's gain, then each one's bias, to `period` values. A dropped band's gain is NaN."""
-    limit, dropped = drop * 2.0**32, 0
     for c in range(channels):
+        pattern[c], pattern[period + c] = tone[c], tone[channels + c]
+    limit, dropped = drop * 2.0**32, 0
+    for c in range(channels if drop else 0):
         gone = intensity.random_bits(~key, c) < limit
-        pattern[c], pattern[period + c] = np.nan if gone else tone[c], tone[channels + c]
+        pattern[c] = np.nan if gone else tone[c]
         dropped += gone
     for c in range(channels if dropped == channels else 0):  # a sample of nothing teaches nothing
         pattern[c] = tone[c]
@@ -188,44 +192,32 @@ def _aim(job: Job, out: int, pattern: Pointer, floor: float, ceiling: float, fil
 
 
 @kernel
-def draw(
-    loops: Array,
-    styles: Array,
-    tones: Array,
-    sources: Array,
-    which: Array,
-    centres: Array,
-    matrices: Array,
-    bounds: Array,
-    keys: Array,
-    jitters: Array,
-    size: tuple[int, int, int],
-    rows: tuple[int, int],
-    images: tuple[int, int],
-    masks: tuple[int, int],
-) -> int:
-    """Render `rows` to the (address, writing loop) pairs `images` and `masks`. Answers with `job.status`.
+def draw(task: Task, first: int, last: int, images: int, masks: int) -> int:
+    """Render some rows to the addresses `images` and, unless it is 0, `masks`. Answers with `job.status`.
 
     A row of `tones` is gains, biases, floor and ceiling: for wide types, for 8-bit values, and to change nothing.
     """
+    loops, styles, tones, sources, which, centres, matrices, bounds, keys, jitters, output = task
+    size, (writer, mask_writer, streams) = output[:3], output[3:]
     style, jobs = styles[0], np.zeros(2, JOB)
     job, channels, pixels = jobs[0], style.channels, size[0] * size[1] * size[2]
     values, staged = pixels * channels, style.jitter != 0 or style.noise != 0
-    job.size[0], job.size[1], job.size[2] = size
+    job.size[0], job.size[1], job.size[2] = size[0], size[1], size[2]
     job.status, job.reflect, job.ignore, job.noise = READY, style.reflect, style.ignore, style.noise
     job.period = period = channels * (64 if channels < 16 else 16 if channels < 128 else 1)
-    streams = channels >= 16 and 4 * values <= _CACHED_SAMPLE and not staged
-    buffer = np.empty(4 * period + (2 * values + 16 if staged or streams else 0), np.float32)
+    job.streams = streams != 0 and not staged
+    buffer = np.empty(4 * period + (2 * values + 16 if staged else 0), np.float32)
     gains = start(buffer)
     plain, raw = ahead(gains, 2 * period), address_of(ahead(gains, 4 * period))
     raw += -raw % 64
     normalised, fill, previous = raw + 4 * values, np.nan if style.noise else 0.0, -1
-    _set_gains(plain, period, ahead(start(tones), 2 * tones.shape[1]), channels, 0.0, 0)
+    if style.noise:
+        _set_gains(plain, period, ahead(start(tones), 2 * tones.shape[1]), channels, 0.0, 0)
 
-    for i in range(rows[0], rows[1]):
+    for i in range(first, last):
         source, key = sources[which[i]], keys[i]
         centre, matrix, box = ahead(start(centres), 3 * i), ahead(start(matrices), 9 * i), ahead(start(bounds), 6 * i)
-        out = images[0] + 4 * values * (i - rows[0])
+        out = images + 4 * values * (i - first)
         tone = ahead(start(tones), source.bytes * tones.shape[1])
         floor, ceiling = tone[2 * channels], tone[2 * channels + 1]
         if style.drop or source.bytes != previous:
@@ -233,13 +225,12 @@ def draw(
         previous = source.bytes
 
         depth, height, width, reduce = source.size[0], source.size[1], source.size[2], source.reduce
-        job.channels = channels
+        job.channels, job.guarded = channels, source.kind == FLOAT or style.window != 0 or style.drop != 0
         _set_source(job, depth, -(-height // reduce), -(-width // reduce), channels)
         job.stride[0], job.stride[1] = source.stride[0], source.stride[1]
         _set_window(job, centre, matrix, box, reduce)
-        job.sink, job.drained = out if streams and out - images[0] >= _CACHED_BATCH else 0, 0
-        _aim(job, raw if style.jitter or job.sink else normalised if style.noise else out, gains, floor, ceiling, fill)
-        _draw_image(loops, source, job, jobs[1], RAW if style.jitter else PIXELS if style.noise else images[1])
+        _aim(job, raw if style.jitter else normalised if style.noise else out, gains, floor, ceiling, fill)
+        _draw_image(loops, source, job, jobs[1], RAW if style.jitter else PIXELS if style.noise else writer)
 
         if style.jitter:
             for k in range(4):
@@ -255,15 +246,13 @@ def draw(
             job.out, step = out, max(256, 8192 // channels)
             for at in range(0, pixels, step):
                 tile = (normalised if style.noise else raw) + 4 * at * channels
-                _run(loops, images[1], FLOAT, tile, job, at, min(step, pixels - at))
-        if job.status == READY:
-            write.drain(job, values)
+                _run(loops, writer, FLOAT, tile, job, at, min(step, pixels - at))
 
-        if masks[0]:
+        if masks:
             _set_source(job, depth, height, width, 1)
             _set_window(job, centre, matrix, box, 1)
-            job.out = masks[0] + (8 if masks[1] == LABELS else 1) * pixels * (i - rows[0])
-            job.write = _find(loops, masks[1], INT, job)
+            job.out = masks + (8 if mask_writer == LABELS else 1) * pixels * (i - first)
+            job.write = _find(loops, mask_writer, INT, job)
             loop = WARPED_MASK if _classify(job)[0] == WARP else ALIGNED_MASK
             _run(loops, loop, style.mask_kind, source.mask, job, 0, 0)
         if job.status != READY:

@@ -34,8 +34,8 @@ JOB = np.dtype(
         ("status", "i8"),
         ("write", "i8"),
         ("out", "i8"),
-        ("sink", "i8"),  # if not 0, `out` is scratch memory, and its first `drained` values have gone on to here
-        ("drained", "i8"),
+        ("streams", "i8"),  # whether the batch is too large for the processor's cache
+        ("guarded", "i8"),  # whether a value or a gain may be NaN, or a value beyond floor..ceiling
         ("gain", "i8"),
         ("bias", "i8"),
         ("period", "i8"),
@@ -86,6 +86,8 @@ def pass_on(job: Job, tile: Pointer, held: int, rows: int, done: int) -> int:
 @inline
 def mirror(position: float, extent: int) -> float:
     """Fold a position into the image about the centres of its edge pixels, as NumPy's "reflect" does."""
+    if 0.5 <= position <= extent - 0.5:
+        return position
     period = max(2.0 * (extent - 1), 1e-9)
     offset = position - 0.5
     return abs(offset - period * np.floor(offset / period + 0.5)) + 0.5  # type: ignore[no-any-return]

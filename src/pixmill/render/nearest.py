@@ -7,11 +7,10 @@ from pixmill.native import Pointer, ahead, call, keep, pointer, start
 from pixmill.raster import Array
 from pixmill.render.job import OUTSIDE, TIE, Job, pass_on, position_along, row_start, source_axis, tile_rows
 from pixmill.render.vectors import load, store
-from pixmill.render.write import drain, put_planes, put_run
 
 
 @helper
-def _offsets(job: Job) -> Array:
+def axis_offsets(job: Job) -> Array:
     """The source offset of each output index of an axis-aligned window: the z's, the y's, then the x's."""
     table = np.empty(job.size[0] + job.size[1] + job.size[2], np.int64)
     entry = start(table)
@@ -56,7 +55,7 @@ def _gather(out: Pointer, row: Pointer, xs: Pointer, width: int, channels: int) 
 def copy(source: Pointer, job: Job, _first: int, _count: int) -> int:
     """An image under a window that only moves, flips and turns by whole pixels."""
     depth, height, width, channels = job.size[0], job.size[1], job.size[2], job.channels
-    table = _offsets(job)
+    table = axis_offsets(job)
     zs = start(table)
     ys, xs = ahead(zs, depth), ahead(zs, depth + height)
     run, length = _is_run(xs, width, channels), width * channels
@@ -82,30 +81,10 @@ def copy(source: Pointer, job: Job, _first: int, _count: int) -> int:
     return 1
 
 
-def copy_spectra(source: Pointer, job: Job, _first: int, planes: int) -> int:
-    """`copy` for 16 or more channels and no padding. A pixel fills a vector, so it needs no tile on its way."""
-    depth, height, width, channels = job.size[0], job.size[1], job.size[2], job.channels
-    table, places = _offsets(job), np.empty(depth * height * width, np.int64)
-    zs, offsets = start(table), start(places)
-    ys, xs = ahead(zs, depth), ahead(zs, depth + height)
-    for z in range(depth):
-        for y in range(height):
-            for x in range(width):
-                offsets[(z * height + y) * width + x] = zs[z] + ys[y] + xs[x]
-    if planes:
-        put_planes(job, 0, source, offsets, len(places))
-    else:
-        for i in range(len(places)):
-            put_run(job, i * channels, ahead(source, offsets[i]), channels)
-            drain(job, (i + 1) * channels)
-    keep((table, places))
-    return 1
-
-
 def aligned_mask(source: Pointer, job: Job, _first: int, _count: int) -> int:
     """A mask under an axis-aligned window of any scale."""
     depth, height, width, ignore = job.size[0], job.size[1], job.size[2], job.ignore
-    table = _offsets(job)
+    table = axis_offsets(job)
     zs = start(table)
     ys, xs = ahead(zs, depth), ahead(zs, depth + height)
     run = _is_run(xs, width, 1)

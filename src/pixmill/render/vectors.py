@@ -58,10 +58,14 @@ def _store(builder: Any, base: Any, index: Any, vector: Any) -> None:
 
 
 def _tone(builder: Any, value: Any, gain: Any, bias: Any, limits: Any) -> Any:
+    def scaled(value: Any) -> Any:
+        return builder.fadd(builder.fmul(value, gain, flags=["contract"]), bias, flags=["contract"])
+
+    if not len(limits.type.elements):
+        return scaled(value)
     floor, ceiling, fill = (_spread(builder, builder.extract_value(limits, i), value.type.count) for i in range(3))
     value = builder.select(builder.fcmp_ordered("<", value, floor), floor, value)
-    value = builder.select(builder.fcmp_ordered(">", value, ceiling), ceiling, value)
-    value = builder.fadd(builder.fmul(value, gain, flags=["contract"]), bias, flags=["contract"])
+    value = scaled(builder.select(builder.fcmp_ordered(">", value, ceiling), ceiling, value))
     return builder.select(builder.fcmp_unordered("uno", value, value), fill, value)
 
 
@@ -92,8 +96,25 @@ def stream(typing: Any, base: Any, index: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def join(typing: Any, first: Any, second: Any, count: Any) -> Any:
+    """The end of `first`, then `count` lanes of `second`. `count` is below the lanes, which are a power of two."""
+    lanes = first.lanes
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        low, high, shift = values
+        for step in (1 << bit for bit in reversed(range(lanes.bit_length() - 1))):
+            moves = builder.icmp_unsigned("!=", builder.and_(shift, shift.type(step)), shift.type(0))
+            later = list(range(step, step + lanes))
+            low = builder.select(moves, _shuffle(builder, low, high, later), low)
+            high = builder.select(moves, _shuffle(builder, high, high, later), high)
+        return low
+
+    return first(first, second, types.int64), build
+
+
+@intrinsic
 def tone(typing: Any, value: Any, gain: Any, bias: Any, limits: Any) -> Any:
-    """Clamp, multiply and add, then fill in for NaN. `limits` is the float32 (floor, ceiling, fill)."""
+    """Clamp, multiply and add, then fill in for NaN. `limits` is the float32 (floor, ceiling, fill), or ()."""
     return value(value, gain, bias, limits), lambda context, builder, signature, values: _tone(builder, *values)
 
 

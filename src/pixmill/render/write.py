@@ -7,40 +7,18 @@ import numpy as np
 from pixmill.jit import inline
 from pixmill.native import Pointer, ahead, keep, pointer, prefetch, start
 from pixmill.render.job import Job
-from pixmill.render.vectors import every_third, load, spread, store, stream, tone, tone_square
+from pixmill.render.vectors import every_third, load, spread, store, tone, tone_square
 
 
 @inline
-def _settings(job: Job) -> Any:
+def settings(job: Job) -> Any:
     return pointer(job.gain, np.float32), pointer(job.bias, np.float32), (job.floor, job.ceiling, job.fill)
-
-
-@inline
-def drain(job: Job, ready: int) -> None:
-    """Send the first `ready` values on to the sink, if there is one, in whole cache lines but for the sample's ends.
-
-    Spectral patches are limited by memory, and this halves its traffic. Called often, it overlaps with the arithmetic.
-    """
-    at, last = job.drained, ready == job.size[0] * job.size[1] * job.size[2] * job.channels
-    if job.sink == 0 or (ready - at < 768 and not last):
-        return
-    scratch, sink = pointer(job.out, np.float32), pointer(job.sink, np.float32)
-    while at < ready and (job.sink + 4 * at) % 64:
-        sink[at] = scratch[at]
-        at += 1
-    while at + 16 <= ready:
-        stream(sink, at, load(scratch, at, 16))
-        at += 16
-    while last and at < ready:
-        sink[at] = scratch[at]
-        at += 1
-    job.drained = at
 
 
 @inline
 def put_run(job: Job, at: int, source: Pointer, count: int) -> None:
     """Normalise `count` values, which start at a pixel and are at most `job.period`, to `job.out[at]` onwards."""
-    out, (gain, bias, limits) = ahead(pointer(job.out, np.float32), at), _settings(job)
+    out, (gain, bias, limits) = ahead(pointer(job.out, np.float32), at), settings(job)
     if count < 16:
         for i in range(count):
             store(out, i, tone(load(source, i, 1), load(gain, i, 1), load(bias, i, 1), limits))
@@ -52,9 +30,9 @@ def put_run(job: Job, at: int, source: Pointer, count: int) -> None:
 
 
 @inline
-def put_planes(job: Job, first: int, source: Pointer, offsets: Pointer, count: int) -> None:
+def put_planes(job: Job, first: int, source: Pointer, offsets: Pointer, count: int, limits: Any) -> None:
     """Normalise the pixels at `offsets` into planes. There are 16 or more of them, and of channels."""
-    out, (gain, bias, limits) = ahead(pointer(job.out, np.float32), first), _settings(job)
+    out, (gain, bias, _) = ahead(pointer(job.out, np.float32), first), settings(job)
     channels, plane = job.channels, job.size[0] * job.size[1] * job.size[2]
     for block in range(0, count, 128):  # few enough pixels to stay in the cache from one band to the next
         for band in range(0, channels, 16):
@@ -65,8 +43,6 @@ def put_planes(job: Job, first: int, source: Pointer, offsets: Pointer, count: i
                 for k in range(16):  # the processor does not foresee stores that go to 16 planes in turn
                     prefetch(out, (c + 16 + k) * plane + p)
                 tone_square(ahead(out, c * plane + p), plane, ahead(source, c), ahead(offsets, p), g, b, limits)
-            if count == plane and block + 128 >= count:
-                drain(job, (c + 16) * plane)
 
 
 def write_raw(tile: Pointer, job: Job, first: int, count: int) -> int:
@@ -87,12 +63,12 @@ def write_pixels(tile: Pointer, job: Job, first: int, count: int) -> int:
 def write_planes(tile: Pointer, job: Job, first: int, count: int) -> int:
     """Channels first."""
     channels, plane = job.channels, job.size[0] * job.size[1] * job.size[2]
-    out, (gain, bias, limits) = ahead(pointer(job.out, np.float32), first), _settings(job)
+    out, (gain, bias, limits) = ahead(pointer(job.out, np.float32), first), settings(job)
     if channels >= 16 and count >= 16:
         table = np.empty(count, np.int64)
         for i in range(count):
             table[i] = i * channels
-        put_planes(job, first, tile, start(table), count)
+        put_planes(job, first, tile, start(table), count, limits)
         keep(table)
     elif channels == 3 and count >= 16:
         for pixel in range(0, count, 16):

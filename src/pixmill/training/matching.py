@@ -22,7 +22,7 @@ def matched(data: Dataset, spec: Spec, labelled: bool = True) -> Dataset:
     """`data` with the model's bands and train ids. Without `labelled`, its labels are left out, unchecked."""
     if not len(data):
         raise DataError(f"{data.catalog.source or 'The dataset'} has no item to predict.", "empty")
-    check_image(data.raster(0), data.catalog.name(int(data.rows[0])), spec)
+    check_image(data.raster(0), data.item_name(0), spec)
     stored = spec.projection
     projection = Projection(**{name: np.array(stored[name], np.float32) for name in stored}) if stored else None
     if labelled and (data.has_masks or data.catalog.ids is not None):
@@ -51,8 +51,8 @@ def statistics(data: Dataset, spec: Spec) -> Stats:
 
 def check_items(data: Dataset, spec: Spec) -> None:
     """`check_image` for every item, which reads them all."""
-    for index, row in enumerate(data.rows.tolist()):
-        check_image(data.raster(index), data.catalog.name(row), spec)
+    for index in range(len(data)):
+        check_image(data.raster(index), data.item_name(index), spec)
 
 
 def check_image(raster: Raster, name: str, spec: Spec) -> None:

@@ -116,7 +116,7 @@ def _apart(part: Dataset, held_out: list[Dataset]) -> Dataset:
             "leak",
         )
     if shared.any():
-        first = part.catalog.name(int(part.rows[shared.argmax()]))
+        first = part.item_name(int(shared.argmax()))
         log.warning(
             f"Left out of {part.name}, as copies of held-out items or in a group with them: "
             f"{shared.sum()} of {len(part)} items, such as {first}."
