@@ -55,6 +55,12 @@ def helper(function: F) -> F:
     return cast(F, numba.njit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS))
 
 
+def summing(function: F) -> F:
+    """A helper whose sums may be taken in any order, which lets them vectorise."""
+    options = _OPTIONS | {"fastmath": {"contract", "reassoc"}}
+    return cast(F, numba.njit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, **options))
+
+
 def inline(function: F) -> F:
     """A small helper that is compiled into each kernel that calls it."""
     return cast(F, numba.njit(function, nogil=True, forceinline=True, no_cfunc_wrapper=True, **_OPTIONS))

@@ -240,13 +240,12 @@ def draw(task: Task, first: int, last: int, images: int, masks: int) -> int:
                 job.out = normalised
                 _run(loops, PIXELS, FLOAT, raw, job, 0, pixels)
         if style.noise:
-            _aim(job, out, plain, -np.inf, np.inf, 0.0)
+            _aim(job, out if writer == PIXELS else raw, plain, -np.inf, np.inf, 0.0)
             _run(loops, NOISE, FLOAT, normalised, job, key, pixels)
-        if staged:
+        if job.out != out:
             job.out, step = out, max(256, 8192 // channels)
             for at in range(0, pixels, step):
-                tile = (normalised if style.noise else raw) + 4 * at * channels
-                _run(loops, writer, FLOAT, tile, job, at, min(step, pixels - at))
+                _run(loops, writer, FLOAT, raw + 4 * at * channels, job, at, min(step, pixels - at))
 
         if masks:
             _set_source(job, depth, height, width, 1)

@@ -11,20 +11,20 @@ import numpy as np
 from llvmlite.ir import IRBuilder
 from numba import types
 
-from pixmill.jit import inline
+from pixmill.jit import inline, summing
 from pixmill.native import Pointer, address_of, ahead, intrinsic, keep, pointer, prefetch, start
 from pixmill.render.job import Job
 
 _f = np.float32
 _u = np.uint32
 _RED, _GREEN, _BLUE = _f(0.299), _f(0.587), _f(0.114)
-_PAIRS = 512
+_PAIRS = 128
 _LANES = 192
 """Running sums kept side by side, so that summing vectorises; a multiple of 3, so that each has one colour."""
 
 
 @inline
-def _sums(sample: Pointer, count: int, squared: bool) -> tuple[float, float, float, float]:
+def _sums(sample: Pointer, count: int) -> tuple[float, float, float, float]:
     """The sums of every third value from 0, 1 and 2 on, and how many values there were."""
     buffer = np.zeros(2 * _LANES, np.float32)
     sums = start(buffer)
@@ -32,7 +32,7 @@ def _sums(sample: Pointer, count: int, squared: bool) -> tuple[float, float, flo
     for first in range(0, count, _LANES):
         values = ahead(sample, first)
         for i in range(min(_LANES, count - first)):
-            value = values[i] * values[i] if squared else values[i]
+            value = values[i]
             sums[i] += value if value == value else _f(0)
             counts[i] += _f(1) if value == value else _f(0)
     a = b = c = known = 0.0
@@ -79,7 +79,7 @@ def jitter(sample: Pointer, job: Job, _first: int, pixels: int) -> int:
     brightness, contrast, saturation, hue = job.jitter[0], job.jitter[1], job.jitter[2], job.jitter[3]
     _scale_about(sample, count, low if low > -np.inf else _f(0), brightness, low, high)
     if contrast != 1:
-        r, g, b, known = _sums(sample, count, False)
+        r, g, b, known = _sums(sample, count)
         total = 3 * (_RED * r + _GREEN * g + _BLUE * b) if job.channels == 3 else r + g + b
         _scale_about(sample, count, _f(total / known), contrast, low, high)
     if job.channels == 3 and (saturation != 1 or hue != 0):
@@ -128,40 +128,55 @@ def _log(x: Any) -> Any:
     return series + _f(np.int32(_signed_shift(bits, 23))) * _f(math.log(2))
 
 
-@inline
-def _gaussians(work: Pointer, count: int, key: int, at: int, deviation: Any) -> None:
-    """Fill `work` with `count` pairs of normal values, by Box and Muller's method. The tails reach 6.6 deviations.
+@summing
+def _mean_square(sample: Pointer, count: int) -> float:
+    total, known = 0.0, 0
+    for first in range(0, count, 8192):  # few enough for float32
+        values, squares, present = ahead(sample, first), _f(0), _u(0)
+        for i in range(min(8192, count - first)):
+            value = values[i]
+            squares += value * value if value == value else _f(0)
+            present = _plus(present, value == value)
+        total, known = total + squares, known + present
+    return total / max(known, 1)
 
-    It is two loops, because one long chain of dependent operations would leave the processor idle.
-    """
-    radii, angles = work, ahead(work, count)
-    for i in range(count):
+
+@inline
+def _polar(radii: Pointer, angles: Pointer, key: int, at: int, variance: Any) -> None:
+    """The radii and half angles of normal pairs, by Box and Muller's method. The tails reach 6.6 deviations."""
+    for i in range(_PAIRS):
         bits = random_bits(key, at + i)
-        radii[i] = _log((_f(np.int32(_shift(bits, 1))) + _f(0.5)) * _f(2.0**-31))
+        radii[i] = _f(np.int32(_shift(bits, 1))) * _f(2.0**-31) + _f(2.0**-32)
         # Times the golden ratio, the same bits give an angle: such pairs cover the square evenly at every scale.
         angles[i] = _f(np.int32(_times(bits, 0x9E3779B9))) * _f(math.pi * 2.0**-32)
-    for i in range(count):
-        a, radius = angles[i], np.sqrt(abs(_f(2) * radii[i])) * deviation
+    for i in range(_PAIRS):  # one long chain of dependent operations would leave the processor idle
+        radii[i] = abs(_log(radii[i])) * (_f(2) * variance)
+
+
+@inline
+def _cartesian(radii: Pointer, angles: Pointer) -> None:
+    for i in range(_PAIRS):
+        a, radius = angles[i], np.sqrt(radii[i])
         t = a * a  # half of the angle, where these minimax polynomials are within 1e-5
         sine = a * (_f(0.99999660) + t * (_f(-0.16664824) + t * (_f(0.00830629) + t * _f(-0.00018363))))
         cosine = _f(0.9999933) + t * (_f(-0.4999124) + t * (_f(0.0414877) + t * _f(-0.0012712)))
-        sine, twice = sine * radius, _f(2) * cosine
-        radii[i], angles[i] = sine * twice, (cosine * twice - _f(1)) * radius
+        twice = _f(2) * cosine
+        radii[i], angles[i] = sine * twice * radius, (cosine * twice - _f(1)) * radius
 
 
 def noise(sample: Pointer, job: Job, key: int, pixels: int) -> int:
-    """Add Gaussian noise whose deviation is `job.noise` times the sample's root mean square."""
-    count = pixels * job.channels
-    a, b, c, known = _sums(sample, count, True)
-    deviation, buffer = _f(job.noise * math.sqrt((a + b + c) / known)), np.empty(2 * _PAIRS + 16, np.float32)
+    """Write the sample to `job.out` with Gaussian noise of `job.noise` times its root mean square, and 0 for NaN."""
+    count, out = pixels * job.channels, pointer(job.out, np.float32)
+    variance, buffer = _f(job.noise**2 * _mean_square(sample, count)), np.empty(2 * _PAIRS + 16, np.float32)
     work = ahead(start(buffer), -address_of(start(buffer)) // 4 % 16)
     for at in range(0, count, 2 * _PAIRS):
-        pairs = min(_PAIRS, (count - at + 1) // 2)
-        _gaussians(work, pairs, key, at, deviation)
-        values = ahead(sample, at)
         for i in range(at, at + 2 * _PAIRS, 16):  # memory is idle during all this arithmetic
-            prefetch(pointer(job.out, np.float32), i)
+            prefetch(out, i)
+        _polar(work, ahead(work, _PAIRS), key, at, variance)
+        _cartesian(work, ahead(work, _PAIRS))
+        values, target = ahead(sample, at), ahead(out, at)
         for i in range(min(2 * _PAIRS, count - at)):
-            values[i] += work[i]
+            value = values[i] + work[i]
+            target[i] = value if value == value else _f(0)
     keep(buffer)
     return 1
