@@ -66,4 +66,5 @@ def shuffled(positions: Array, count: int, key: np.uint64) -> Array:
 
 @lru_cache(maxsize=4)
 def _small_permutation(count: int, key: np.uint64) -> Array:
-    return np.argsort(Draws.at(key, np.arange(count)).keys)
+    indices = np.arange(count, dtype=np.uint64)  # carried in the low bits, since argsort is far slower than sort
+    return (np.sort(Draws.at(key, indices).keys >> 15 << 15 | indices) & 0x7FFF).view(np.int64)

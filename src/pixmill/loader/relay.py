@@ -73,11 +73,11 @@ class _Leg:
         self._size = size = tuple(block.plan.windows.size[0, 3 - pipeline.ndim :].tolist())
         self._shape = (count, pipeline.channels, *size) if self._planes else (count, *size, pipeline.channels)
         self._classes = None if block.classes is None else block.classes.astype(np.int64)
-        pieces = max(1, min(pipeline.sample_bytes * count // _PIECE_BYTES, 4 * threads, count))
+        pieces = max(1, min(pipeline.sample_bytes * count // _PIECE_BYTES, count))
         cached = min(_AHEAD_BYTES // (pipeline.sample_bytes * count), _AHEAD_BATCHES)
         self._ahead = max(cached, -(-2 * threads // pieces))
         self._helpers = max(1, min(threads - 1, pieces * self._ahead))
-        self._board = Board(edges, pieces, *self._renderer.shared(block.plan, self._planes))
+        self._board = Board(edges, pieces, threads, *self._renderer.shared(block.plan, self._planes))
         self._awake, self._lent = deque[None](), deque[_Buffer](maxlen=3)
         self._posted = deque[tuple[_Buffer, Array]]()
         """Held here, since a thread may still be writing to them when the caller has gone."""

@@ -1,6 +1,6 @@
 """Several threads render small batches together, and meet on a board of counters rather than in Python.
 
-Each batch is cut into pieces. The caller posts a batch's memory, and any thread then claims its pieces one by one.
+Each batch is cut into pieces. The caller posts a batch's memory, and any thread then claims some of its pieces.
 """
 
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from pixmill.native import add, ahead, read, start, swap
 from pixmill.raster import Array
 from pixmill.render.driver import READY, Task, draw
 
-_CLAIMED, _OPEN, _PIECES, _HEADER = 0, 8, 9, 16
+_CLAIMED, _OPEN, _PIECES, _THREADS, _HEADER = 0, 8, 9, 10, 16
 """Places on the board. Counters that different threads write lie in different cache lines."""
 _FIRST, _LAST, _IMAGES, _MASKS, _FRONT, _BACK, _DONE, _FAILED, _ENTRY = range(9)
 """Places in each batch's entry, after the header."""
@@ -27,10 +27,11 @@ _PATIENCE = 200_000
 class Board:
     """For the batches whose rows lie between `edges`. `steps` are the bytes of a sample's image and of its mask."""
 
-    def __init__(self, edges: list[int], pieces: int, task: Task, steps: tuple[int, int]) -> None:
+    def __init__(self, edges: list[int], pieces: int, threads: int, task: Task, steps: tuple[int, int]) -> None:
         self._counters = counters = np.zeros(_HEADER + _ENTRY * (len(edges) - 1), np.int64)
         entries = counters[_HEADER:].reshape(-1, _ENTRY)
-        counters[_PIECES], entries[:, _FIRST], entries[:, _LAST] = pieces, edges[:-1], edges[1:]
+        counters[_PIECES], counters[_THREADS] = pieces, threads
+        entries[:, _FIRST], entries[:, _LAST] = edges[:-1], edges[1:]
         self._work = partial(_work, counters, task, steps)
 
     def post(self, step: int, images: int, masks: int) -> None:
@@ -78,15 +79,19 @@ def _work(board: Array, task: Task, steps: tuple[int, int], wanted: int) -> int:
         claimed, result, looks = read(counters, _CLAIMED), FINISHED, looks + 1
         if wanted == _ANY and claimed == total:
             break
-        if claimed >= read(counters, _OPEN) * pieces or not swap(counters, _CLAIMED, claimed, claimed + 1):
+        if claimed >= read(counters, _OPEN) * pieces:
+            continue
+        # Fewer at a time towards the end of a batch, so that the threads finish it together.
+        taken = max((pieces - claimed % pieces) // (counters[_THREADS] + 1), 1)
+        if not swap(counters, _CLAIMED, claimed, claimed + taken):
             continue
         entry, looks = ahead(counters, _HEADER + _ENTRY * (claimed // pieces)), 0
         # From opposite ends, so that a core mostly writes where it wrote before, which may still be in its cache.
-        piece = pieces - 1 - add(entry, _BACK, 1) if wanted == _ANY else add(entry, _FRONT, 1)
+        piece = pieces - taken - add(entry, _BACK, taken) if wanted == _ANY else add(entry, _FRONT, taken)
         first, count = entry[_FIRST], entry[_LAST] - entry[_FIRST]
-        low, high = count * piece // pieces, count * (piece + 1) // pieces
+        low, high = count * piece // pieces, count * (piece + taken) // pieces
         masks = entry[_MASKS] and entry[_MASKS] + low * steps[1]
         if draw(task, first + low, first + high, entry[_IMAGES] + low * steps[0], masks) != READY:
             entry[_FAILED] = 1
-        add(entry, _DONE, 1)
+        add(entry, _DONE, taken)
     return UNFINISHED
