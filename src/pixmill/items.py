@@ -63,7 +63,7 @@ class Item:
 
     @property
     def nbytes(self) -> int:
-        return sum(array.nbytes for array in (self.image, self.mask) if array is not None)
+        return (0 if self.image is None else self.image.nbytes) + (0 if self.mask is None else self.mask.nbytes)
 
     def _describe(self, image: Array, corner: tuple[int, ...] = (0, 0, 0)) -> bytes:
         return describe(image, self.mask, three(self.size), three(self.mm), self.is_bytes, self.reduce, corner)

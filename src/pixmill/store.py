@@ -56,6 +56,7 @@ class Store:
         # Neighbouring samples share an item, so the latest few stay even where nothing is cached.
         self._recent: deque[tuple[int, Item]] = deque(maxlen=min(cores(), 4) if windowed else 0)
         self._mapped: deque[tuple[int, Item]] = deque(maxlen=_MAPPED_ITEMS)
+        self._conversions: dict[tuple[object, int], tuple[Callable[[Array], Array], bool]] = {}
         self._waits, self._busy = 0, _TINY
         self.item_bytes = 0
         """The size of a decoded item, as a running mean."""
@@ -106,6 +107,8 @@ class Store:
         yield from (partial(parallel_map, threads=readers()) if quickest > _SLOW_STAT else map)(self._held, indices[4:])
 
     def get(self, index: int) -> Item:
+        if not (self._memory or self._windowed):
+            return self._load(index)
         if item := self._held(index):
             return item
         with lock_for(index % 1024):  # threads that want one scene decode it once
@@ -187,10 +190,12 @@ class Store:
     def _decode(self, index: int) -> Item:
         data, row = self.data, int(self.data.rows[index])
         raster = data.catalog.raster(row, self._reduce)
-        size, name = raster.full_size or raster.size, data.catalog.name(row)
+        size = raster.full_size or raster.size
         mask = np.ascontiguousarray(data.mask(index, raster)) if data.has_masks else None
-        convert, is_bytes = self._form.conversion(data, raster, name)
-        facts = (size, raster.spacing, is_bytes, round(max(size) / max(raster.size)))
+        if (kind := (raster.stored.dtype, raster.channels)) not in self._conversions:
+            self._conversions[kind] = self._form.conversion(data, raster, data.item_name(index))
+        convert, is_bytes = self._conversions[kind]
+        facts = (size, raster.spacing, is_bytes, round(max(size) / max(raster.size)) if raster.full_size else 1)
         if self._windowed and raster.mapped and not self._loads_whole(raster):
             mapped = Mapped(data, raster, convert, data.footprint(index) if self._blank else None)
             holes = self._blank or raster.nodata is not None or raster.stored.dtype.kind == "f"

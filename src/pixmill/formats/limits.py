@@ -1,8 +1,7 @@
 """Refusing a file: past a limit, cut short, or rejected by the library that reads it."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 from pixmill.errors import DataError, size_text
 
@@ -77,11 +76,15 @@ def _explained(path: str, error: Exception) -> DataError:
     return damaged(path, error)
 
 
-@contextmanager
-def guarded(path: str) -> Iterator[None]:
-    try:
-        yield
-    except (DataError, ImportError):
-        raise
-    except Exception as error:
-        raise _explained(path, error) from error
+class guarded:
+    """A context that does `_explained`. It is entered for every file, and a generator would take three times as long."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        if isinstance(error, Exception) and not isinstance(error, DataError | ImportError):
+            raise _explained(self._path, error) from error

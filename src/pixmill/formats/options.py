@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 
 @dataclass(frozen=True)
@@ -22,8 +23,7 @@ class ReadOptions:
     """Whether a photo is turned upright."""
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     """What a format's reader is asked for."""
 
     options: ReadOptions

@@ -4,8 +4,7 @@ import logging
 import struct
 import sys
 import zlib
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import imagecodecs
 import numpy as np
@@ -24,8 +23,7 @@ _PIXELS_AT = 33
 logging.getLogger("imagecodecs").addFilter(lambda record: "Interlace handling" not in record.getMessage())
 
 
-@dataclass(frozen=True)
-class _Chunks:
+class _Chunks(NamedTuple):
     """Whole chunks, each with its length, name and checksum."""
 
     palette: list[memoryview]
@@ -94,13 +92,12 @@ def _quick(chunks: _Chunks, height: int, width: int, channels: int) -> Array | N
     from pixmill.formats.png_filters import unfilter
 
     checksum: Any = imagecodecs.deflate_crc32  # its stub leaves out memoryview
-    if any(checksum(chunk[4:-4]) != int.from_bytes(chunk[-4:]) for chunk in chunks.pixels):
+    parts = [chunk[8:-4] for chunk in chunks.pixels if checksum(chunk[4:-4]) == int.from_bytes(chunk[-4:])]
+    if len(parts) < len(chunks.pixels):
         return None
     rows = np.empty((height, 1 + width * channels), np.uint8)
     try:
-        length = len(
-            imagecodecs.deflate_decode(b"".join([chunk[8:-4] for chunk in chunks.pixels]), out=rows.ravel().data)
-        )
+        length = len(imagecodecs.deflate_decode(b"".join(parts), out=rows.ravel().data))
     except imagecodecs.DeflateError:
         return None
     pixels = np.empty((height, width * channels), np.uint8)

@@ -41,7 +41,7 @@ def put_planes(job: Job, first: int, source: Pointer, offsets: Pointer, count: i
             for pixel in range(block, min(block + 128, count), 16):
                 p = min(pixel, count - 16)
                 for k in range(16):  # the processor does not foresee stores that go to 16 planes in turn
-                    prefetch(out, (c + 16 + k) * plane + p)
+                    prefetch(out, (c + 16) * plane + (16 * (pixel + k) if plane <= 128 else k * plane + p))
                 tone_square(ahead(out, c * plane + p), plane, ahead(source, c), ahead(offsets, p), g, b, limits)
 
 
@@ -55,6 +55,8 @@ def write_raw(tile: Pointer, job: Job, first: int, count: int) -> int:
 def write_pixels(tile: Pointer, job: Job, first: int, count: int) -> int:
     """Channels last."""
     at, values = first * job.channels, count * job.channels
+    for i in range(0, values, 16):  # the next tile's memory arrives while that tile is made
+        prefetch(pointer(job.out, np.float32), at + 4 * values + i)
     for i in range(0, values, job.period):
         put_run(job, at + i, ahead(tile, i), min(job.period, values - i))
     return 1
