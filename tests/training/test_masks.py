@@ -8,10 +8,11 @@ import SimpleITK as sitk
 from PIL import Image
 from scipy.spatial import KDTree
 from sklearn import metrics as sk
-from training.toy_data import MASK_CLASSES, mask_folders, per_pixel, scene_files
+from training.toy_data import MASK_CLASSES, mask_folders, per_pixel, save, scene_files
 
 import pixmill as pm
 from pixmill import training
+from pixmill.training import assembly, recipes
 
 
 def read(path):
@@ -126,3 +127,32 @@ def test_a_stored_version_1_run_opens(tmp_path):
     newer.write_text(newer.read_text().replace('"version": 1', '"version": 2'))
     with pytest.raises(pm.DataError, match="Upgrade"):
         training.load_run(newer.parent)
+
+
+def test_a_model_of_modalities_takes_a_folder_of_them_as_channels(tmp_path):
+    source, root = mask_folders(tmp_path / "source", 14), tmp_path / "data"
+    for i in range(14):
+        for channel in range(3):
+            name = f"images{'Tr' if i < 12 else 'Ts'}/Case_{i:03}_{channel:04}.png"
+            save(root / name, read(source / f"images/{i}.png")[..., channel])
+        if i < 12:
+            save(root / f"labelsTr/Case_{i:03}.png", read(source / f"masks/{i}.png"))
+    pm.train(root, tmp_path / "run", epochs=3, model=per_pixel, learning_rate=0.1, size=16, **MASK_CLASSES)
+    pm.predict(tmp_path / "run", root / "imagesTs", tmp_path / "out", model=per_pixel)
+    assert sorted(path.name for path in (tmp_path / "out/masks").iterdir()) == ["Case_012.png", "Case_013.png"]
+    assert (read(tmp_path / "out/masks/Case_013.png") == read(source / "masks/13.png"))[1:].mean() > 0.9
+
+
+def test_a_spectral_network_stops_early_only_where_it_must_predict_other_fields(tmp_path, monkeypatch):
+    monkeypatch.setattr(assembly, "_SCENE_EPOCHS", 4)
+    monkeypatch.setattr(assembly, "_SCENE_STEPS", 20)
+    data, halves = scene_files(tmp_path / "data", bands=150), {"train": 0.5, "test": 0.5}
+    apart = pm.split(data, halves, patch=3)
+    result = pm.train(apart, tmp_path / "apart", minutes=30)
+    assert result["training"]["samples"] == pytest.approx(4 * apart["train"].class_counts().sum(), abs=3 * 64)
+    assert result["test"]["accuracy"] > 0.95
+    scattered = pm.split(data, halves, method="random")["train"]
+    recipe = recipes.choose(scattered, recipes.Survey.of(scattered), recipes.Options())
+    run = training.load_run(tmp_path / "apart")
+    assembly.calibrate(run, scattered, recipe, 0)
+    assert assembly.most_steps(run, scattered, recipe) == np.inf

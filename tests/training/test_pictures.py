@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 import safetensors.torch
+import tifffile
 import timm
 import torch
 from sklearn import metrics as sk
@@ -188,3 +189,11 @@ def test_folds_test_each_picture_once(photos, tmp_path):
     assert result["test"]["accuracy"] == np.mean([fold["test"]["accuracy"] for fold in result["folds"]])
     with pytest.raises(pm.DataError, match="fold-0"):
         pm.evaluate(tmp_path, photos)
+
+
+def test_a_float_picture_among_8_bit_ones_is_refused_by_name(tmp_path):
+    pm.train(class_folders(tmp_path / "data"), tmp_path / "run", epochs=1, model=per_picture)
+    other = class_folders(tmp_path / "other", count=2)
+    tifffile.imwrite(other / "red/z.tif", np.full((16, 16, 3), 0.5, np.float32), photometric="rgb")
+    with pytest.raises(pm.DataError, match=r"z\.tif holds float32"):
+        pm.predict(tmp_path / "run", other, model=per_picture)

@@ -77,7 +77,7 @@ def _explained(path: str, error: Exception) -> DataError:
 
 
 class guarded:
-    """A context that does `_explained`. It is entered for every file, and a generator would take three times as long."""
+    """A context that does `_explained`. It is entered for every file, and a generator is slower to enter."""
 
     def __init__(self, path: str) -> None:
         self._path = path

@@ -66,11 +66,16 @@ def checked(job: Job, entries: list[Entry]) -> list[Entry]:
     return [entry for entry in entries if entry.image not in left_out]
 
 
+def likely(images: Sequence[str]) -> tuple[str, ...]:
+    """The endings of files that have no mask to share, if they look like channels."""
+    in_nnunet = bool(images) and os.path.basename(os.path.dirname(images[0])) in ("imagesTr", "imagesTs")
+    usual = _usual(merged(images)) if in_nnunet or (images and images[0].lower().endswith(VOLUME_SUFFIXES)) else ()
+    return usual if _name_channels(usual) else ()
+
+
 def hint(job: Job, images: Sequence[str]) -> None:
     """With no mask to share, channels cannot be told from numbered frames, so they are only pointed out."""
-    in_nnunet = os.path.basename(os.path.dirname(images[0])) in ("imagesTr", "imagesTs")
-    likely = in_nnunet or images[0].lower().endswith(VOLUME_SUFFIXES)
-    if likely and _name_channels(usual := _usual(merged(images))):
+    if usual := likely(images):
         job.notices.append(
             f"Files that end in {listing(usual)} are opened as separate images. "
             'If they are the channels of one image, pass layout="channels".'

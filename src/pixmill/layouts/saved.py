@@ -30,15 +30,21 @@ Json = dict[str, Any]
 Parts = Mapping[str, Dataset]
 
 
-def save(path: str | os.PathLike[str], parts: Parts | Sequence[Parts], force: bool = False) -> None:
-    """Write the parts of one split, or a sequence of folds."""
+def can_reopen(catalog: Catalog) -> bool:
+    return catalog.source is not None and not callable(catalog.arguments.get("layout"))
+
+
+def save(
+    path: str | os.PathLike[str], parts: Parts | Sequence[Parts], force: bool = False, *, home: Path | None = None
+) -> None:
+    """Write the parts of one split, or a sequence of folds. `home` is the folder that the file will be moved to."""
     splits = [parts] if isinstance(parts, Mapping) else list(parts)
     catalog, *others = {part.catalog for split in splits for part in split.values()}
     if others:
         raise ValueError("One splits.json holds the parts of one dataset, but these were opened separately.")
     if Path(path).suffix.lower() != ".json" or Path(path).name.lower() == "dataset.json":
         raise ValueError(f"A split's name ends in .json, and is not dataset.json, which is a layout's. Got {path}.")
-    if catalog.source is None or callable(catalog.arguments.get("layout")):
+    if catalog.source is None or not can_reopen(catalog):
         raise ValueError(
             "This data was made from arrays, lists or a layout function, so a splits.json could not reopen it. "
             "Use pm.open on files, or call split again with the same seed, which gives the same parts."
@@ -46,7 +52,7 @@ def save(path: str | os.PathLike[str], parts: Parts | Sequence[Parts], force: bo
     if catalog.projection is not None:
         log.warning(f"{path} holds the split but not its PCA. Call .pca() again after opening it.")
     with atomic(path, force, files_of(catalog)) as scratch:
-        folder, prints = Path(path).resolve().parent, Fingerprint(catalog)
+        folder, prints = home.resolve() if home else Path(path).resolve().parent, Fingerprint(catalog)
         options = _plain(catalog.arguments)
         if "labels" in options:
             options["labels"] = _relative(options["labels"], folder)

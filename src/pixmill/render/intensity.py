@@ -137,7 +137,7 @@ def _mean_square(sample: Pointer, count: int) -> float:
             value = values[i]
             squares += value * value if value == value else _f(0)
             present = _plus(present, value == value)
-        total, known = total + squares, known + present
+        total, known = total + float(squares), known + int(present)
     return total / max(known, 1)
 
 

@@ -19,6 +19,7 @@ from pixmill.training.recipes import Options, Recipe, Survey
 from pixmill.training.run import Json, Run, Spec, describe
 
 _IMBALANCE = 1.5
+_SCENE_EPOCHS, _SCENE_STEPS = 40, 2400
 
 
 def new_run(parts: Parts, survey: Survey, recipe: Recipe, options: Options, folder: Path) -> Run:
@@ -122,5 +123,13 @@ def calibrate(run: Run, data: Dataset, recipe: Recipe, seed: int) -> None:
     """Show a spectral network its training pixels."""
     if isinstance(run.network, networks.SpectralCnn):
         spectra = replace(recipe, sample=Pixels(1), batch_size=20_000, augmentation=[])
-        x = training_loader(run, data, spectra, seed, shard=False).next_batch()[0]
-        run.network.calibrate(x.flatten(1), same_fields=data.regions is not None and data.patch is None)
+        x, y = training_loader(run, data, spectra, seed, shard=False).next_batch()
+        black = -torch.tensor(run.spec.mean) / torch.tensor(run.spec.std)
+        run.network.calibrate(x.flatten(1), y, black, same_fields=data.regions is not None and data.patch is None)
+
+
+def most_steps(run: Run, data: Dataset, recipe: Recipe) -> float:
+    """Past these, a spectral network learns its training fields by heart, and gets worse on others."""
+    if not isinstance(run.network, networks.SpectralCnn) or run.network.same_fields:
+        return np.inf
+    return max(_SCENE_EPOCHS * size_of(data) / (recipe.batch_size * hardware.ranks()), _SCENE_STEPS)

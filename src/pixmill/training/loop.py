@@ -33,9 +33,11 @@ class Budget:
     epochs: float | None
     seconds: float
     closing: float = 0
+    steps: float = math.inf
+    """After so many, seconds that are left are not used."""
 
     def share(self, share: float, less: float = 0) -> "Budget":
-        return Budget(self.epochs and self.epochs * share, self.seconds * share - less)
+        return Budget(self.epochs and self.epochs * share, self.seconds * share - less, steps=self.steps * share)
 
 
 @dataclass(frozen=True)
@@ -158,7 +160,7 @@ class Fit:
             return min(round(course.epochs / budget.epochs, 9), 1)
         closing = min(course.validation_seconds, default=0) * (1 + budget.closing)
         left -= min(closing, 0.4 * budget.seconds)
-        return 1 if left <= step else course.done + (1 - course.done) * step / left
+        return 1 if left <= step else min(course.done + max((1 - course.done) * step / left, 1 / budget.steps), 1)
 
     def _agree(self, done: float, before: float, unsaved: float) -> tuple[float, bool, bool]:
         """The progress, and whether to validate and to save. Every rank follows the leader's clock."""

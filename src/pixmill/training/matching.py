@@ -6,10 +6,12 @@ import numpy as np
 
 from pixmill.dataset import Dataset
 from pixmill.errors import DataError
+from pixmill.formats.detect import PHOTO_SUFFIXES
 from pixmill.labels import IGNORED, Labels
 from pixmill.loader import Stats
 from pixmill.projection import Projection
 from pixmill.raster import Raster
+from pixmill.system import parallel_map
 from pixmill.training.run import Spec
 
 _NEAR = 0.5
@@ -24,6 +26,7 @@ def matched(data: Dataset, spec: Spec, labelled: bool = True) -> Dataset:
         raise DataError(f"{data.catalog.source or 'The dataset'} has no item to predict.", "empty")
     check_image(data.raster(0), data.item_name(0), spec)
     stored = spec.projection
+    _check_scales(data, spec)
     projection = Projection(**{name: np.array(stored[name], np.float32) for name in stored}) if stored else None
     if labelled and (data.has_masks or data.catalog.ids is not None):
         _check_targets(data, spec)
@@ -47,6 +50,18 @@ def statistics(data: Dataset, spec: Spec) -> Stats:
     if of_photos and set(spec.dtypes) == {"uint8", "uint16"} and first is not None:
         unit = _UNITS.get((unit, first.stored.dtype.name), unit)
     return Stats.of(spec.mean, spec.std, unit)
+
+
+def _check_scales(data: Dataset, spec: Spec) -> None:
+    """The Loader brings 16-bit photos to the depth of 8-bit ones, but cannot know the range of other types."""
+
+    def check(index: int) -> None:
+        if (raster := data.raster(index)).stored.dtype.name not in ("uint8", "uint16"):
+            check_image(raster, data.item_name(index), spec)
+
+    if len(spec.size) == 2 and spec.dtypes == ["uint8"] and not isinstance(data.catalog.images, np.ndarray):
+        others = (i for i in range(1, len(data)) if not data.item_name(i).lower().endswith(PHOTO_SUFFIXES))
+        list(parallel_map(check, others))
 
 
 def check_items(data: Dataset, spec: Spec) -> None:

@@ -13,8 +13,11 @@ from PIL import Image
 
 from pixmill import formats, layouts, pictures
 from pixmill.dataset import Dataset
+from pixmill.formats.channels import Channels
 from pixmill.labels import IGNORED, Labels
+from pixmill.layouts import modalities
 from pixmill.layouts.saved import files_of
+from pixmill.layouts.tree import Folder
 from pixmill.output import as_text, atomic
 from pixmill.raster import Array, Raster
 from pixmill.training.inference import Prediction, Predictor, Progress
@@ -41,7 +44,7 @@ def predict(
     own ids, each with an overlay; they are not kept in memory, so the list is then empty.
     """
     run = load_run(run, model)
-    opened = input if isinstance(input, Dataset) else layouts.open(input, **open_options)
+    opened = input if isinstance(input, Dataset) else _open(input, run.spec.stored_bands, open_options)
     data = matched(opened, run.spec, labelled=False)
     answers = Predictor(run, data, everything=True, progress=progress)
     if out is None:
@@ -54,6 +57,14 @@ def predict(
         found = list(answers)
         _write_table(made, run.classes, _names(data), found)
         return found
+
+
+def _open(path: Location, bands: int, options: dict[str, Any]) -> Dataset:
+    """The model settles whether files such as case_0000 and case_0001 are the channels of one image."""
+    free = bands > 1 and os.path.isdir(path) and not (options.get("layout") or options.get("labels"))
+    if free and len(modalities.likely(Folder(os.path.abspath(path)).all_rasters)) == bands:
+        options = options | {"layout": "channels"}
+    return layouts.open(path, **options)
 
 
 def _names(data: Dataset) -> list[str]:
@@ -102,6 +113,8 @@ def _write_masks(made: Path, run: Run, data: Dataset, answers: Iterable[Predicti
             continue
         base, own = _split_suffix(name)
         base = base if stems[base.casefold()] == 1 else name  # a.jpg beside a.png
+        if isinstance(path := data.item_name(one.index), Channels) and base != name:
+            base = base[: -len(path.endings[0]) - 1]  # case_0000 and case_0001 give case
         kind = own if own in _VOLUMES else ".tif" if stored.dtype == np.int32 and not labels.colours else kinds[0]
         for folder in ("masks", "overlays"):
             (made / folder / base).parent.mkdir(parents=True, exist_ok=True)

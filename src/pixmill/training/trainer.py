@@ -3,7 +3,6 @@
 import time
 import zlib
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -77,15 +76,14 @@ def train(
             if folds and hardware.is_leader():
                 write_json(work / METRICS, result)
                 (work / REPORT).write_text(report.folds_page(result), encoding="utf-8")
-        hardware.from_leader(lambda: _save_splits(out, names, splits))
+            hardware.from_leader(lambda: _save_splits(work, out, names, splits))
         return result
 
 
-def _save_splits(out: Path, names: list[str], splits: list[Parts]) -> None:
-    """In their final place, since their paths are relative to it."""
-    with suppress(ValueError):  # data made from arrays has no files to refer to
-        for name, split in zip(names, splits, strict=True):
-            saved.save(out / name / SPLITS, split.family, force=True)
+def _save_splits(work: Path, out: Path, names: list[str], splits: list[Parts]) -> None:
+    for name, split in zip(names, splits, strict=True):
+        if saved.can_reopen(split.test.catalog):
+            saved.save(work / name / SPLITS, split.family, force=True, home=out / name)
 
 
 def _portion(progress: Progress, index: int, count: int) -> Callable[[float], None]:
@@ -104,8 +102,9 @@ def _checksum(splits: list[Parts]) -> str:
 def _over_folds(results: list[Json]) -> Json:
     tests = [result["test"] for result in results]
     values = {name: found for name in metrics.TITLES if (found := [t[name] for t in tests if t.get(name) is not None])}
+    leaky = any(test["leaky"] for test in tests)
     return {
-        "test": {name: float(np.mean(found)) for name, found in values.items()} | {"leaky": tests[0]["leaky"]},
+        "test": {name: float(np.mean(found)) for name, found in values.items()} | {"leaky": leaky},
         "test_deviation": {name: float(np.std(found, ddof=len(found) > 1)) for name, found in values.items()},
         "folds": results,
     }
@@ -156,7 +155,7 @@ class _Training:
         validate = partial(Scorer(run, split.val), Predictor(run, split.val, quick=True))
         # What scoring the test data will cost, in validation passes.
         closing = assembly.size_of(split.test) / assembly.size_of(split.val) * (1 + len(recipe.flips)) * (1 + run.bf16)
-        budget = Budget(self.options.epochs, seconds, closing)
+        budget = Budget(self.options.epochs, seconds, closing, assembly.most_steps(run, split.family["train"], recipe))
 
         def fit(data: Dataset, span: tuple[float, float], budget: Budget, choosing: bool) -> Course:
             loader = assembly.training_loader(run, data, recipe, self.options.seed + (not choosing))
