@@ -123,9 +123,8 @@ def calibrate(run: Run, data: Dataset, recipe: Recipe, seed: int) -> None:
     """Show a spectral network its training pixels."""
     if isinstance(run.network, networks.SpectralCnn):
         spectra = replace(recipe, sample=Pixels(1), batch_size=20_000, augmentation=[])
-        x, y = training_loader(run, data, spectra, seed, shard=False).next_batch()
-        black = -torch.tensor(run.spec.mean) / torch.tensor(run.spec.std)
-        run.network.calibrate(x.flatten(1), y, black, same_fields=data.regions is not None and data.patch is None)
+        x = training_loader(run, data, spectra, seed, shard=False).next_batch()[0]
+        run.network.calibrate(x.flatten(1), same_fields=data.regions is not None and data.patch is None)
 
 
 def most_steps(run: Run, data: Dataset, recipe: Recipe) -> float:

@@ -59,18 +59,14 @@ class SpectralCnn(nn.Module):
     A fixed spatial kernel learns the layout of the training fields, which says nothing about other fields.
     """
 
-    COMPONENTS, WIDTH, KERNELS, NEIGHBOURS = 64, 64, 8, 40
-    SHIFT, GAIN = 0.6, 0.05
-    """Deviations of a training patch's disturbance: in whitened units, and as a share of its brightness."""
+    COMPONENTS, WIDTH, KERNELS, NEIGHBOURS, NOISE = 64, 64, 8, 40, 0.25
     same_fields = False
     whitening: Tensor
-    black: Tensor
 
     def __init__(self, bands: int, classes: int) -> None:
         super().__init__()
         components, width = min(bands, self.COMPONENTS), self.WIDTH
         self.register_buffer("whitening", torch.eye(bands, components))
-        self.register_buffer("black", torch.zeros(components), persistent=False)
         self.spectral = nn.Sequential(nn.Linear(components, width), nn.GELU(), nn.Linear(width, width))
         self.keys = nn.Linear(width, 8 * self.KERNELS)
         self.falloff = nn.Parameter(torch.linspace(0, 0.6, self.KERNELS))
@@ -84,24 +80,16 @@ class SpectralCnn(nn.Module):
             nn.Linear(128, classes),
         )
 
-    def calibrate(self, spectra: Tensor, labels: Tensor, black: Tensor, same_fields: bool) -> None:
-        """Decorrelate bands as these normalised training spectra (N, bands) ask. `black` is a raw spectrum of zeros.
+    def calibrate(self, spectra: Tensor, same_fields: bool) -> None:
+        """Decorrelate bands as these normalised training spectra (N, bands) ask.
 
-        Whatever varies within a class is damped, since it will also vary between that class's fields.
-        `same_fields` says that the pixels to predict lie scattered among these. A field's quirks then help rather than
+        `same_fields` says that the pixels to predict lie scattered among them. A field's quirks then help rather than
         mislead, so faint components are kept at full strength and training samples are left undisturbed.
         """
         spectra, self.same_fields = spectra.cpu().double(), same_fields
-        main = torch.linalg.eigh(spectra.T @ spectra).eigenvectors[:, -self.whitening.shape[1] :]
-        spread = spectra @ main
-        if not same_fields:
-            members = functional.one_hot(labels.cpu().unique(return_inverse=True)[1]).double()
-            spread -= members @ (members.T @ spread / members.sum(0)[:, None])
-        variances, axes = (part.flip(-1) for part in torch.linalg.eigh(spread.T @ spread / len(spread)))
-        whitening = main @ axes / (variances + 0.01) ** (0.5 if same_fields else 0.35)
-        whitening /= (spectra @ whitening).std().clamp(min=1e-3)
-        self.whitening.copy_(whitening.float())
-        self.black.copy_((black.double() @ whitening).float())
+        variances, axes = (part.flip(-1) for part in torch.linalg.eigh(spectra.T @ spectra / len(spectra)))
+        whitening = (axes / (variances + 0.01) ** (0.5 if same_fields else 0.35))[:, : self.whitening.shape[1]]
+        self.whitening.copy_((whitening / (spectra @ whitening).std().clamp(min=1e-3)).float())
 
     def forward(self, x: Tensor) -> Tensor:
         side = x.shape[-1]
@@ -128,12 +116,11 @@ class SpectralCnn(nn.Module):
         return torch.cat([torch.tensor([centre]), used[used != centre]])
 
     def _disturb(self, spectra: Tensor, odds: Tensor) -> tuple[Tensor, Tensor]:
-        """Shift and brighten a patch as another field would, and hide most of the centre's neighbours."""
-        spectra = spectra + self.SHIFT * torch.randn_like(spectra[:, :1])
-        spectra = spectra + self.GAIN * torch.randn_like(spectra[:, :1, :1]) * (spectra - self.black)
+        """Shift each patch's spectra together, as another field would, and hide most of the centre's neighbours."""
+        shift = self.NOISE * torch.randn_like(spectra[:, :1])
         hidden = torch.rand_like(spectra[..., :1]) > torch.rand_like(spectra[:, :1, :1]) ** 3
         hidden[:, 0] = False
-        return spectra, odds - 1e4 * hidden
+        return spectra + shift, odds - 1e4 * hidden
 
 
 class Pyramid(nn.Module):
