@@ -18,6 +18,8 @@ from PIL import Image
 
 import pixmill as pm
 
+LIBRARIES = ["torch", "albumentationsx", "opencv-python-headless", "monai", "batchgeneratorsv2", "nvidia-dali-cuda130"]
+
 
 def cube(scratch, noisy=False):
     data = harness.indian_pines()
@@ -30,6 +32,7 @@ def photos(scratch, warm):
     sources = [peers.read_rgb(path) if warm else path for path in sorted(PHOTOS.iterdir())]
     options = {"batch_size": 50, "normalize": (MEAN, STD), "cache": warm and "auto"}
     theirs = peers.photos(sources, 50, [A.RandomResizedCrop((224, 224)), A.HorizontalFlip()])
+    theirs |= {} if warm else peers.dali(sources, 50)
     return ours(pm.open(PHOTOS), None, [pm.RandomResizedCrop(224), pm.Flip()], **options) | theirs
 
 
@@ -98,13 +101,16 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", help="run only workloads whose name holds one of these")
     parser.add_argument("--chart", type=Path)
-    arguments, ratios = parser.parse_args(), {}
-    libraries = ("torch", "albumentationsx", "opencv-python-headless", "monai", "batchgeneratorsv2", "numba")
-    print(f"{harness.CORES} cores;", ", ".join(f"{name} {version(name)}" for name in libraries), "\n")
+    arguments, rates, ratios = parser.parse_args(), {}, {}
+    print(f"{harness.CORES} cores;", ", ".join(f"{name} {version(name)}" for name in LIBRARIES), "\n")
     print(harness.HEADER)
     with tempfile.TemporaryDirectory() as scratch:
         for name, build in WORKLOADS.items():
             if not arguments.words or any(word in name for word in arguments.words):
-                ratios[name] = harness.report(name, harness.race(build(Path(scratch))))
+                rates[name] = harness.race(build(Path(scratch)))
+                ratios[name] = harness.report(name, rates[name])
+    print("\nAll peers, in samples/s:")
+    for name, found in rates.items():
+        print(f"  {name}:", "; ".join(f"{peer} {rate:,.0f}" for peer, rate in found.items()))
     if arguments.chart:
         chart(ratios, arguments.chart)

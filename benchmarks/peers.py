@@ -10,7 +10,7 @@ import albumentations as A
 import cv2
 import numpy as np
 import torch
-from harness import in_process, normalised, on_threads
+from harness import CORES, MEAN, STD, in_process, normalised, on_threads
 
 
 def cube(image, target, size, batch_size, noisy=False):
@@ -53,6 +53,30 @@ def photos(sources, batch_size, steps, read=read_rgb, finish=normalised):
         return finish([augment(image=image)["image"] for image in images]), torch.from_numpy(indices)
 
     return {"AlbumentationsX on threads": on_threads(batch, len(sources), batch_size)}
+
+
+def dali(paths, batch_size):
+    """On the CPU, decoding only the crop."""
+    from nvidia.dali import fn, pipeline_def
+
+    @pipeline_def(batch_size=batch_size, num_threads=CORES, device_id=None)
+    def graph():
+        jpegs, labels = fn.readers.file(files=[str(path) for path in paths], random_shuffle=True, initial_fill=100)
+        crops = fn.decoders.image_random_crop(jpegs, device="cpu", random_area=[0.08, 1])
+        images = fn.resize(crops, size=[224, 224])
+        mirror = fn.random.coin_flip()
+        return fn.crop_mirror_normalize(
+            images, mean=255 * MEAN, std=255 * STD, mirror=mirror, output_layout="HWC"
+        ), labels
+
+    pipeline = graph()
+
+    def epoch():
+        for _ in range(len(paths) // batch_size):
+            x, y = (torch.from_dlpack(part.as_tensor()) for part in pipeline.run())
+            yield x.permute(0, 3, 1, 2), y.long()
+
+    return {"DALI on the CPU": epoch}
 
 
 def streets(sources, batch_size):

@@ -193,3 +193,18 @@ def test_cut_plain_voxels_are_counted(tmp_path, name, data):
     (tmp_path / data).write_bytes((tmp_path / data).read_bytes()[:-10])
     with pytest.raises(pm.DataError, match=f"{data} is cut short: it holds"):
         pm.read(tmp_path / name)
+
+
+@pytest.mark.parametrize("codes", [(1, 1), (0, 2), (1, 0), (2, 2), (1, 4)])
+@pytest.mark.parametrize("moved", [0, 5], ids=["agreeing", "with the qform elsewhere"])
+def test_nifti_along_any_axes_lies_where_itk_puts_it(tmp_path, codes, moved):
+    for order, signs in itertools.product(itertools.permutations(range(3)), itertools.product((1, -1), repeat=3)):
+        affine = np.eye(4)
+        affine[:3] = np.c_[np.eye(3)[list(order)] * signs * (0.7, 1.1, 2.5), (3.3, -20, 7)]
+        image = nib.Nifti1Image(np.zeros((3, 4, 5), np.uint8), affine)
+        image.set_qform(affine + np.outer((moved, 0, 0, 0), (0, 0, 0, 1)), codes[0], update_affine=False)
+        image.set_sform(affine, codes[1])
+        image.to_filename(tmp_path / "scan.nii")
+        ours, theirs = pm.read(tmp_path / "scan.nii"), sitk.ReadImage(tmp_path / "scan.nii")
+        assert (ours.spacing[::-1], ours.origin) == (theirs.GetSpacing(), theirs.GetOrigin())
+        assert ours.direction == pytest.approx(theirs.GetDirection(), abs=1e-6)

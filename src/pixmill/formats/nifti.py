@@ -64,23 +64,43 @@ def suits_itk(path: str) -> bool:
     return length == _HEADER and (not gzipped or header_path.lower().endswith(".gz"))
 
 
+def _forms(fields: dict[str, tuple[Any, ...]]) -> list[Array]:
+    """The affines that the header states, the sform first."""
+    (handedness, *steps), (qform, sform) = fields["steps"], fields["codes"]
+    forms = [np.reshape(fields["sform"], (3, 4))] if sform > 0 else []
+    if qform > 0:
+        from scipy.spatial.transform import Rotation
+
+        axis, origin = np.reshape(fields["qform"], (2, 3))
+        quaternion = [*axis, math.sqrt(max(0, 1 - axis @ axis))]
+        turn = Rotation.from_quat(quaternion).as_matrix() if np.isfinite(axis).all() else np.full((3, 3), np.nan)
+        scales = np.multiply([step or 1 for step in steps], [1, 1, -1 if handedness < 0 else 1])
+        forms.append(np.column_stack([turn * scales, origin]))
+    return forms
+
+
+def upright(path: str) -> tuple[Array, Array] | None:
+    """`place` for a volume that lies along the axes by every account in its header, so that ITK need not be asked."""
+    fields = _header(pair(path)[0])[0]
+    if fields["sides"][0] != 3 or fields["units"][0] & 7 in _MILLIMETRES or not (forms := _forms(fields)):
+        return None
+    steps, sizes = abs(forms[0][:, :3]), fields["steps"][1:]
+    along = np.count_nonzero(steps) == 3 and steps.any(axis=1).all() and tuple(steps.max(axis=0)) == sizes
+    if not (along and abs(forms[0] - forms[-1]).max() < 1e-6 * min(sizes)):
+        return None
+    affine = forms[0] * [[-1], [-1], [1]] + 0.0  # from RAS, with no negative zeros
+    return affine[:, :3], affine[:, 3]
+
+
 def place(path: str) -> tuple[Array, Array]:
     """The steps along i, j and k as columns, and the first voxel's centre: millimetres in LPS."""
-    from scipy.spatial.transform import Rotation
-
     fields = _header(pair(path)[0])[0]
-    (handedness, *steps), (qform, sform) = fields["steps"], fields["codes"]
-    affine = np.c_[np.diag([step or 1 for step in steps]), np.zeros(3)]
-    if sform > 0:
-        affine = np.reshape(fields["sform"], (3, 4))
-    elif qform > 0:
-        axis, origin = np.reshape(fields["qform"], (2, 3))
-        turn = Rotation.from_quat([*axis, math.sqrt(max(0, 1 - axis @ axis))]).as_matrix()
-        affine = np.c_[turn @ affine[:, :3] * [1, 1, -1 if handedness < 0 else 1], origin]
+    forms = _forms(fields)
+    affine = forms[0] if forms else np.c_[np.diag([step or 1 for step in fields["steps"][1:]]), np.zeros(3)]
     if not (np.isfinite(affine).all() and np.linalg.det(affine[:, :3])):
         raise refuse(path, "has an affine that does not span three dimensions. Save it with a valid one.", "bad-header")
     affine *= _MILLIMETRES.get(fields["units"][0] & 7, 1)
-    affine[:2] *= -1 if max(sform, qform) > 0 else 1  # from RAS
+    affine[:2] *= -1 if forms else 1  # from RAS
     return affine[:, :3], affine[:, 3]
 
 

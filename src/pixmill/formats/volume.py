@@ -28,10 +28,10 @@ def read(path: str, kind: str) -> Raster:
         array = _voxels(path, reader)
         return _placed(path, array if reader.GetDimension() > 2 else array[0], *_geometry(reader))
     array = nifti.voxels(path)
-    if nifti.suits_itk(path):
+    if (upright := nifti.upright(path)) is None and nifti.suits_itk(path):
         with suppress(RuntimeError):  # a sheared affine
             return _placed(path, array, *_geometry(_reader(path, kind)))
-    steps, origin = nifti.place(path)
+    steps, origin = upright or nifti.place(path)
     spacing = np.linalg.norm(steps, axis=0)
     return _placed(path, array, spacing, origin, steps / spacing)
 

@@ -20,7 +20,7 @@ _FIRST, _LAST, _IMAGES, _MASKS, _FRONT, _BACK, _DONE, _FAILED, _ENTRY = range(9)
 """Places in each batch's entry, after the header."""
 _ANY = -1
 EARLY, FINISHED, UNFINISHED, FAILED = range(4)
-_PATIENCE = 200_000
+_PATIENCE = 100_000
 """Looks at an empty board before a thread gives up: about as long as it takes to wake one."""
 
 

@@ -70,11 +70,16 @@ def anneal(
     return _search(*board, owner, homes, counts, np.zeros_like(counts), totals, shares, train, moves, allowances)
 
 
+def sorter(classes: Array) -> Array:
+    """A stable argsort. NumPy does it in linear time for types of up to 16 bits."""
+    return np.argsort(classes.astype(np.min_scalar_type(classes.max(initial=0))), kind="stable")
+
+
 def draw_evenly(classes: Array, size: int, rng: np.random.Generator) -> Array:
     """Random indices into `classes`: half of them uniform, and half from a uniformly drawn class."""
     sizes = np.bincount(classes)
     drawn = rng.choice(np.flatnonzero(sizes), size)
-    by_class = np.argsort(classes, kind="stable")[np.cumsum(sizes)[drawn] - 1 - rng.integers(sizes[drawn])]
+    by_class = sorter(classes)[np.cumsum(sizes)[drawn] - 1 - rng.integers(sizes[drawn])]
     return np.where(rng.random(size) < 0.5, by_class, rng.integers(len(classes), size=size))
 
 

@@ -1,11 +1,11 @@
 """Dealing units (items, or sets of them that stay together) to parts, so that each part gets its share of a class."""
 
 import numpy as np
-from scipy.sparse import csr_array, hstack
+from scipy.sparse import csr_array
 
 from pixmill.jit import inline, kernel
 from pixmill.raster import Array
-from pixmill.splitting.anneal import draw_evenly
+from pixmill.splitting.anneal import draw_evenly, sorter
 
 BALANCE = 20.0
 """How much more the parts' sizes matter than all the classes' shares together."""
@@ -22,7 +22,8 @@ def stratify(units: Array, members: Array, classes: Array, shares: Array, train:
     strata = _rarest_class(holdings)
     parts = _deal(strata, sizes, shares, rng)
 
-    table = hstack([csr_array(sizes[:, None].astype(float)), holdings], format="csr")  # column 0 counts items
+    cells = np.concatenate([units, units[members]]), np.concatenate([np.zeros_like(units), classes + 1])
+    table = csr_array((np.ones(len(cells[0])), cells), shape=(shape[0], shape[1] + 1))  # column 0 counts items
     counts = np.stack([table.T @ (parts == part).astype(float) for part in range(len(shares))], axis=1)
     steps = min(2000 + 200 * len(sizes), 200_000 + 50 * shape[1])
     others = np.where(rng.random(steps) < 0.5, -1, rng.integers(len(sizes), size=steps))
@@ -43,7 +44,7 @@ def _rarest_class(holdings: csr_array) -> Array:
 def _deal(strata: Array, sizes: Array, shares: Array, rng: np.random.Generator) -> Array:
     """Shuffle each stratum onto a ring and cut that at the shares, so a unit's size does not sway where it lands."""
     order = rng.permutation(len(strata))
-    order = order[np.argsort(strata[order], kind="stable")]
+    order = order[sorter(strata[order])]
     stratum, size, totals = strata[order], sizes[order], np.bincount(strata, sizes)
     middles = np.cumsum(size) - size / 2
     places = (middles / totals[stratum] + rng.random(len(totals))[stratum]) % 1

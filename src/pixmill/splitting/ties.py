@@ -20,7 +20,7 @@ def picture_ids(data: Dataset, progress: Progress = None) -> Array:
     """A number for each item, which copies of one picture share."""
     known = _searched.get(data.catalog)
     if known is None or (known[data.rows] < 0).any():
-        rows = np.unique(data.rows)
+        rows = np.flatnonzero(np.bincount(data.rows))
         known = np.full(len(data.catalog), -1)
         known[rows] = rows
         for cluster in duplicates.find(Dataset(data.catalog, rows), progress):
@@ -37,9 +37,14 @@ def group_ids(groups: Array) -> Array:
 
 def units(data: Dataset, progress: Progress = None) -> Array:
     """A number from 0 for each item, shared by the items that a chain of groups and copies joins."""
-    pictures = np.unique(picture_ids(data, progress), return_inverse=True)[1]
+    pictures = _ranks(picture_ids(data, progress))
     if data.groups is None:
         return pictures
     groups = len(data) + group_ids(data.groups)
     links = coo_array((np.ones(len(data), bool), (pictures, groups)), shape=(3 * len(data),) * 2)
-    return np.unique(connected_components(links, directed=False)[1][pictures], return_inverse=True)[1]
+    return _ranks(connected_components(links, directed=False)[1][pictures])
+
+
+def _ranks(ids: Array) -> Array:
+    """Small whole numbers numbered again from 0, in order. np.unique would sort them."""
+    return np.asarray(np.cumsum(np.bincount(ids) > 0)[ids] - 1)
