@@ -64,7 +64,11 @@ class Pipeline:
 
         trial = self._trial(three(first.size), three(first.spacing), 4096 if data.patch else 1)
         reflect = isinstance(sample, Pixels)
-        blank = data.patch is not None and (not reflect or self._check_gap(trial, data.patch))
+        self.resamples = not np.isin(trial.matrix, (-1, 0, 1)).all()
+        if reflect and data.patch is not None:
+            self._check_gap(trial, data.patch)
+        # Blanking resampled `Pixels` too covers any draw that is wider than those of the trial.
+        blank = data.patch is not None and (not reflect or self.resamples)
         reduce = self._reduction if sample is None and self.ndim == 2 and not data.has_masks else None
         self.store = Store(
             data,
@@ -150,11 +154,8 @@ class Pipeline:
             self._reductions[height, width] = max(level for level in (1, 2, 4, 8) if level <= max(room, 1))
         return self._reductions[height, width]
 
-    def _check_gap(self, trial: Windows, patch: int) -> bool:
-        """Refuse `Pixels` that reach across a split's gap. Answers whether windows are resampled.
-
-        Resampled ones are blanked beyond the gap too, which covers any draw that is wider than those of the trial.
-        """
+    def _check_gap(self, trial: Windows, patch: int) -> None:
+        """Refuse `Pixels` that reach across a split's gap."""
         needed = 2 * math.ceil(trial.reach[:, 3 - self.ndim :].max() - 1e-6) - 1
         if needed > patch:
             raise DataError(
@@ -162,7 +163,6 @@ class Pipeline:
                 f"split's gap keeps only patches of {patch} apart, so it would leak. Split with patch={needed}.",
                 "patch-overlap",
             )
-        return not np.isin(trial.matrix, (-1, 0, 1)).all()
 
     def _check_spacing(self, mm: Array, name: Callable[[int], str]) -> None:
         if self._needs_spacing and (unknown := np.isnan(mm).any(axis=1)).any():

@@ -21,7 +21,8 @@ from pixmill.raster import Array
 from pixmill.render.board import EARLY, FAILED, UNFINISHED, Board
 from pixmill.sampling import Pixels
 
-_SAMPLE_BYTES, _BATCH_BYTES = 1 << 20, 8 << 20
+_COPIED_BYTES, _COMPUTED_BYTES = 8 << 20, 1 << 20
+"""A batch that takes up to about a millisecond. For slower ones it is better that all threads work ahead."""
 _PIECE_BYTES, _AHEAD_BYTES, _AHEAD_BATCHES = 128 << 10, 2 << 20, 8
 _PIXELS_IN_BLOCK = 1 << 14
 """Planning `Pixels` is all arithmetic, and mostly a cost for each block."""
@@ -31,7 +32,8 @@ def suits(pipeline: Pipeline, delivery: Delivery, batch_size: int) -> bool:
     """Whether batches are small, and finished as soon as they are rendered."""
     settings = pipeline.settings
     more = pipeline.functions or settings.batch_transform or settings.one_hot or settings.info or delivery.copies
-    return not more and pipeline.sample_bytes <= min(_SAMPLE_BYTES, _BATCH_BYTES // batch_size)
+    most = _COMPUTED_BYTES if pipeline.resamples or pipeline.intensity.jitter else _COPIED_BYTES
+    return not more and pipeline.sample_bytes * batch_size <= most
 
 
 def relay(blocks: Blocks, delivery: Delivery, workers: Workers) -> Generator[tuple[Any, Any], None, int]:
@@ -79,35 +81,25 @@ class _Leg:
         self._helpers = max(1, min(threads - 1, pieces * self._ahead))
         self._board = Board(edges, pieces, threads, *self._renderer.shared(block.plan, self._planes))
         self._awake, self._lent = deque[None](), deque[_Buffer](maxlen=3)
+        self._in_pairs = self._ahead == 1 and self._classes is not None
+        self._trigger: weakref.ref[Array] | None = None
         self._posted = deque[tuple[_Buffer, Array]]()
         """Held here, since a thread may still be writing to them when the caller has gone."""
 
     def __iter__(self) -> Iterator[tuple[Any, Any]]:
-        board, edges, posted, awake, wrap = self._board, self._edges, self._posted, self._awake, self._delivery.wrap
+        edges, posted, wrap = self._edges, self._posted, self._delivery.wrap
         order = tuple(range(len(self._shape))) if self._planes else (0, -1, *range(1, len(self._shape) - 1))
-        steps, helpers, trigger = len(edges) - 1, self._helpers, None
-        in_pairs = self._ahead == 1 and self._classes is not None
-        for step in range(steps):
-            if trigger:
-                trigger = None  # from here on, letting go of that batch starts nothing
-                if not board.is_open(step):  # the caller keeps its batches for longer than a step
-                    self._lent.append(posted.pop()[0])
-                    in_pairs = False
-            for at in range(step + len(posted), min(step + self._ahead + 1, steps)):
-                if in_pairs and at > step and self._lent and (last := self._lent[-1].lease()) is not None:
-                    # A loop lets go of its last batch as it takes this one. The next is then made in that memory.
-                    self._post(at, self._lent.pop())
-                    trigger, last = weakref.ref(last, board.opener(at)), None
-                else:
-                    self._post(at, self._free_buffer())
-                    board.open(at)
-            while len(awake) < helpers:
-                awake.append(None)
-                self._tasks.put(self._help)
+        helpers = self._helpers
+        for step in range(len(edges) - 1):
+            if 2 * len(posted) <= self._ahead + 1:  # several at a time, so that a thread is woken less often
+                self._top_up(step)
+                while len(self._awake) < helpers:
+                    self._awake.append(None)
+                    self._tasks.put(self._help)
             buffer, y = posted[0]
             x = buffer.lend(len(y))
             batch = wrap(x.transpose(order)), wrap(y)
-            while (status := board.finish(step)) == UNFINISHED:
+            while (status := self._board.finish(step)) == UNFINISHED:
                 time.sleep(0)  # the thread with the last piece may need this core
             if status == FAILED:
                 masks = y if self._classes is None else None
@@ -115,6 +107,25 @@ class _Leg:
             helpers = 1 if status == EARLY else self._helpers
             self._lent.append(posted.popleft()[0])
             yield batch
+
+    def _top_up(self, step: int) -> None:
+        """Post the batches from `step` to `_ahead` past it.
+
+        A loop lets go of its last batch as it takes the next. Where one batch is made ahead, that moment starts it, in
+        the memory that has just come free.
+        """
+        if self._trigger:
+            self._trigger = None  # from here on, letting go starts nothing
+            if not self._board.is_open(step):  # the caller keeps its batches for longer
+                self._lent.append(self._posted.pop()[0])
+                self._in_pairs = False
+        for at in range(step + len(self._posted), min(step + self._ahead + 1, len(self._edges) - 1)):
+            if self._in_pairs and at > step and self._lent and (held := self._lent[-1].lease()) is not None:
+                self._post(at, self._lent.pop())
+                self._trigger = weakref.ref(held, self._board.opener(at))
+            else:
+                self._post(at, self._free_buffer())
+                self._board.open(at)
 
     def _help(self) -> None:
         self._board.help()
