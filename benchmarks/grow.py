@@ -49,8 +49,9 @@ def serpentine(side):
 
 
 def best(work, runs):
+    """The quickest of some runs, or of two where they take seconds."""
     times = []
-    for _ in range(runs):
+    while len(times) < runs and (len(times) < 2 or min(times) < 1):
         start = time.perf_counter()
         result = work()
         times.append(time.perf_counter() - start)
