@@ -183,9 +183,8 @@ class Flip(Geometric):
 
     def apply(self, windows: Windows, draws: Draws) -> None:
         axes = _axis_numbers(self, self.axes, windows.ndim)
-        steps = np.ones(windows.size.shape)
-        steps[:, axes] = np.copysign(1, draws.uniform(len(axes)) - 0.5)
-        windows.stretch(steps)
+        for axis, chances in zip(axes, draws.uniform(len(axes)).T, strict=True):
+            windows.mirror(axis, np.copysign(1, chances - 0.5))
 
 
 @dataclass(frozen=True)

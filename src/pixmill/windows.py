@@ -14,6 +14,7 @@ from pixmill.errors import DataError
 from pixmill.raster import Array
 
 Size = int | tuple[int, ...]
+_IDENTITY = np.eye(3)[None]
 
 
 def checked_size(size: Any) -> Size:
@@ -58,14 +59,20 @@ class Windows:
     def over(cls, image: Array, mm: Array, ndim: int, size: Array | None = None) -> "Windows":
         """Windows at the middle of their sources: of `size` pixels, or the whole source."""
         count = len(image)
-        matrix, bounds = np.zeros((count, 9)), np.zeros((count, 2, 3))
-        matrix[:, ::4], bounds[:, 1] = 1, image
+        matrix, bounds = _IDENTITY.repeat(count, axis=0), np.zeros((count, 2, 3))
+        for axis in range(3):  # NumPy is slow where its inner loop is over three values
+            bounds[:, 1, axis] = image[:, axis]
         sizes = image.copy() if size is None else np.broadcast_to(size, (count, 3))
-        return cls(ndim, image, sizes, image / 2, matrix.reshape(count, 3, 3), bounds, mm, size is not None)
+        return cls(ndim, image, sizes, image / 2, matrix, bounds, mm, size is not None)
 
     def stretch(self, steps: Array) -> None:
         """Make an output pixel `steps` (N, 3) times as long in the source; a negative step flips."""
-        self.matrix *= steps.repeat(3, axis=0).reshape(-1, 3, 3)  # broadcasting would loop over three values at a time
+        self.matrix *= steps[:, None, :]
+
+    def mirror(self, axis: int, signs: Array) -> None:
+        """`stretch` along one axis by 1 or -1."""
+        for source in range(3):
+            self.matrix[:, source, axis] *= signs
 
     def turn(self, rotation: Array) -> None:
         """Rotate about the centre, in millimetres where pixels have a size."""

@@ -42,6 +42,9 @@ class Schedule:
 
         Where training leaves it none, it gets one from past the epoch's end.
         """
+        if self.ranks == 1:
+            start, stop = self.reached(first), self.reached(last)
+            return np.arange(start, stop), [*range(0, stop - start, self.batch_size), stop - start]
         starts = self.start + np.arange(first, last) * (self.batch_size * self.ranks)
         shared = (self.length - starts).clip(self.ranks if self.training else 0, self.batch_size * self.ranks)
         each, extra = np.divmod(shared, self.ranks)

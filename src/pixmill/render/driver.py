@@ -207,7 +207,8 @@ def draw(task: Task, first: int, last: int, images: int, masks: int) -> int:
     job.period = period = channels * (64 if channels < 16 else 16 if channels < 128 else 1)
     job.streams = streams != 0 and not staged
     buffer = np.empty(4 * period + (2 * values + 16 if staged else 0), np.float32)
-    gains = start(buffer)
+    scratch = np.empty(spectra.room(size) if channels >= 16 else 0, np.int64)
+    gains, job.scratch = start(buffer), address_of(start(scratch))
     plain, raw = ahead(gains, 2 * period), address_of(ahead(gains, 4 * period))
     raw += -raw % 64
     normalised, fill, previous = raw + 4 * values, np.nan if style.noise else 0.0, -1
@@ -256,5 +257,5 @@ def draw(task: Task, first: int, last: int, images: int, masks: int) -> int:
             _run(loops, loop, style.mask_kind, source.mask, job, 0, 0)
         if job.status != READY:
             break
-    keep(buffer)
+    keep((buffer, scratch))
     return job.status  # type: ignore[no-any-return]

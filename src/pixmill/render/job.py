@@ -34,6 +34,7 @@ JOB = np.dtype(
         ("status", "i8"),
         ("write", "i8"),
         ("out", "i8"),
+        ("scratch", "i8"),
         ("streams", "i8"),  # whether the batch is too large for the processor's cache
         ("guarded", "i8"),  # whether a value or a gain may be NaN, or a value beyond floor..ceiling
         ("gain", "i8"),

@@ -9,17 +9,21 @@ from pixmill.render.job import OUTSIDE, TIE, Job, pass_on, position_along, row_s
 from pixmill.render.vectors import load, store
 
 
-@helper
-def axis_offsets(job: Job) -> Array:
+@inline
+def put_offsets(job: Job, entry: Pointer) -> None:
     """The source offset of each output index of an axis-aligned window: the z's, the y's, then the x's."""
-    table = np.empty(job.size[0] + job.size[1] + job.size[2], np.int64)
-    entry = start(table)
     for axis in range(3):
         source = source_axis(job, axis)
         for i in range(job.size[axis]):
             position = position_along(job, source, axis, i)
             entry[i] = int(position + TIE) * job.stride[source] if position == position else OUTSIDE
         entry = ahead(entry, job.size[axis])
+
+
+@helper
+def _offsets(job: Job) -> Array:
+    table = np.empty(job.size[0] + job.size[1] + job.size[2], np.int64)
+    put_offsets(job, start(table))
     return table
 
 
@@ -55,7 +59,7 @@ def _gather(out: Pointer, row: Pointer, xs: Pointer, width: int, channels: int) 
 def copy(source: Pointer, job: Job, _first: int, _count: int) -> int:
     """An image under a window that only moves, flips and turns by whole pixels."""
     depth, height, width, channels = job.size[0], job.size[1], job.size[2], job.channels
-    table = axis_offsets(job)
+    table = _offsets(job)
     zs = start(table)
     ys, xs = ahead(zs, depth), ahead(zs, depth + height)
     run, length = _is_run(xs, width, channels), width * channels
@@ -84,7 +88,7 @@ def copy(source: Pointer, job: Job, _first: int, _count: int) -> int:
 def aligned_mask(source: Pointer, job: Job, _first: int, _count: int) -> int:
     """A mask under an axis-aligned window of any scale."""
     depth, height, width, ignore = job.size[0], job.size[1], job.size[2], job.ignore
-    table = axis_offsets(job)
+    table = _offsets(job)
     zs = start(table)
     ys, xs = ahead(zs, depth), ahead(zs, depth + height)
     run = _is_run(xs, width, 1)

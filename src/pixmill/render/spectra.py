@@ -10,9 +10,8 @@ import numpy as np
 
 from pixmill.jit import helper, inline
 from pixmill.native import Pointer, address_of, ahead, keep, pointer, prefetch, start
-from pixmill.raster import Array
 from pixmill.render.job import Job
-from pixmill.render.nearest import axis_offsets
+from pixmill.render.nearest import put_offsets
 from pixmill.render.vectors import join, load, store, stream, tone, tone_square
 from pixmill.render.write import put_planes, put_run, settings
 
@@ -21,13 +20,20 @@ _AHEAD = 12
 _STRIP_PIXELS = 1024
 
 
+@inline
+def room(size: Any) -> Any:
+    """The int64 values that these loops need at `job.scratch`."""
+    return size[0] * size[1] * size[2] + _AHEAD + size[0] + size[1] + size[2]
+
+
 @helper
-def _pixel_offsets(job: Job) -> Array:
+def _pixel_offsets(job: Job) -> Pointer:
     """Where each output pixel lies in the source, with the last repeated for prefetching."""
     depth, height, width = job.size[0], job.size[1], job.size[2]
-    table, places = axis_offsets(job), np.empty(depth * height * width + _AHEAD, np.int64)
-    zs, offsets = start(table), start(places)
+    zs = pointer(job.scratch, np.int64)
     ys, xs = ahead(zs, depth), ahead(zs, depth + height)
+    first = offsets = ahead(xs, width)
+    put_offsets(job, zs)
     for z in range(depth):
         for y in range(height):
             for x in range(width):
@@ -35,8 +41,7 @@ def _pixel_offsets(job: Job) -> Array:
             offsets = ahead(offsets, width)
     for i in range(_AHEAD):
         offsets[i] = offsets[-1]
-    keep(table)
-    return places
+    return first
 
 
 @inline
@@ -77,14 +82,13 @@ def _put_pixels(job: Job, source: Pointer, offsets: Pointer, count: int, limits:
 
 
 def copy_pixels(source: Pointer, job: Job, _first: int, count: int) -> int:
-    places, limits = _pixel_offsets(job), settings(job)[2]
+    offsets, limits = _pixel_offsets(job), settings(job)[2]
     if job.streams:
-        _put_pixels(job, source, start(places), count, limits, stream)
+        _put_pixels(job, source, offsets, count, limits, stream)
     elif job.guarded:
-        _put_pixels(job, source, start(places), count, limits, _store_ahead)
+        _put_pixels(job, source, offsets, count, limits, _store_ahead)
     else:
-        _put_pixels(job, source, start(places), count, (), _store_ahead)
-    keep(places)
+        _put_pixels(job, source, offsets, count, (), _store_ahead)
     return 1
 
 
@@ -123,12 +127,11 @@ def _stream_planes(job: Job, source: Pointer, offsets: Pointer, count: int) -> N
 
 def copy_planes(source: Pointer, job: Job, _first: int, count: int) -> int:
     """For 16 or more pixels."""
-    places = _pixel_offsets(job)
+    offsets = _pixel_offsets(job)
     if job.streams and count <= _STRIP_PIXELS:
-        _stream_planes(job, source, start(places), count)
+        _stream_planes(job, source, offsets, count)
     elif job.guarded:
-        put_planes(job, 0, source, start(places), count, settings(job)[2])
+        put_planes(job, 0, source, offsets, count, settings(job)[2])
     else:
-        put_planes(job, 0, source, start(places), count, ())
-    keep(places)
+        put_planes(job, 0, source, offsets, count, ())
     return 1
