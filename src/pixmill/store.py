@@ -57,7 +57,7 @@ class Store:
         self._recent: deque[tuple[int, Item]] = deque(maxlen=min(cores(), 4) if windowed else 0)
         self._mapped: deque[tuple[int, Item]] = deque(maxlen=_MAPPED_ITEMS)
         self._conversions: dict[tuple[object, int], tuple[Callable[[Array], Array], bool]] = {}
-        self._waits, self._busy = 0, _TINY
+        self._waits, self._prompt, self._busy = 0, False, _TINY
         self.item_bytes = 0
         """The size of a decoded item, as a running mean."""
 
@@ -72,8 +72,9 @@ class Store:
         return self._busy < _TINY and not self.slow
 
     def doubt_slowness(self) -> None:
-        """Have the next read confirm it: a busy moment can pass for slow storage."""
-        self._waits = min(self._waits, _SLOW_READS - 1)
+        """Have the next read confirm it, unless all reads have waited: a busy moment can pass for slow storage."""
+        if self._prompt:
+            self._waits, self._prompt = min(self._waits, _SLOW_READS - 1), False
 
     def _held(self, index: int) -> Item | None:
         item = self._memory.values.get(index) if self._memory else None
@@ -171,8 +172,10 @@ class Store:
 
     def _note_wait(self, wall: float, busy: float) -> None:
         self._busy += (min(busy, 4 * _TINY) - self._busy) / 16
+        waited = wall - busy > max(0.002, busy / 4)
+        self._prompt |= not waited
         if not self.slow:
-            self._waits = self._waits + 1 if wall - busy > max(0.002, busy / 4) else 0
+            self._waits = self._waits + 1 if waited else 0
 
     def _allowed(self, size: tuple[int, ...]) -> int:
         return self._reduce(*size) if self._reduce else 1
