@@ -94,9 +94,8 @@ def bench(
     cold, warm, alone = rate(1, data, cache=False), rate(2, some), rate(3, some, threads=1)
     stages = {"read an item": 1e3 * read, "decode an item": 1e3 * decode, "render a sample": 1e3 / alone}
     steps = ", ".join(map(repr, [*([sample] if sample else []), *transforms]))
-    pipeline = (
-        f"{len(data):,} items like {size_text(first.stored.shape)} {first.stored.dtype}; {steps}; batch {batch_size}"
-    )
+    noun = "item of" if len(data) == 1 else "items like"
+    pipeline = f"{len(data):,} {noun} {size_text(first.stored.shape)} {first.stored.dtype}; {steps}; batch {batch_size}"
     total = int(item_bytes * len(data))
     return Bench(pipeline, system.cores(), cold, warm, stages, total, _advice(first, cold, warm, read, decode, total))
 

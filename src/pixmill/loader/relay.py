@@ -78,7 +78,7 @@ class _Leg:
         pieces = max(1, min(pipeline.sample_bytes * count // _PIECE_BYTES, count))
         cached = min(_AHEAD_BYTES // (pipeline.sample_bytes * count), _AHEAD_BATCHES)
         self._ahead = max(cached, -(-2 * threads // pieces))
-        self._helpers = max(1, min(threads - 1, pieces * self._ahead))
+        self._helpers = min(threads - 1, pieces * self._ahead)  # the caller counts as one
         self._board = Board(edges, pieces, threads, *self._renderer.shared(block.plan, self._planes))
         self._awake, self._lent = deque[None](), deque[_Buffer](maxlen=3)
         self._in_pairs = self._ahead == 1 and self._classes is not None
@@ -104,7 +104,7 @@ class _Leg:
             if status == FAILED:
                 masks = y if self._classes is None else None
                 self._renderer.draw(self._plan, edges[step], edges[step + 1], x, self._planes, masks)
-            helpers = 1 if status == EARLY else self._helpers
+            helpers = min(self._helpers, 1) if status == EARLY else self._helpers
             self._lent.append(posted.popleft()[0])
             yield batch
 
