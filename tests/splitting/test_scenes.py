@@ -152,6 +152,15 @@ def test_folds_keep_the_gap_and_test_no_pixel_twice(method, brief):
     assert times.max() == 1 and times.sum() > 0.7 * np.count_nonzero(labels)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_class_in_one_field_does_not_leave_a_fold_with_nothing_to_test(seed, brief):
+    labels = np.zeros((14, 56), int)
+    labels[:, :42] = 1 + np.arange(14)[:, None] // 7
+    labels[:, 46:] = 3
+    sizes = [fold["test"].class_counts().sum() for fold in pm.folds(scenes(labels), 3, patch=9, seed=seed)]
+    assert min(sizes) > 0.7 * max(sizes)
+
+
 def test_a_users_map_is_kept_and_measured(tmp_path, caplog):
     data = scenes(np.tile([[1], [2]], (5, 20)))
     columns = np.indices((10, 20))[1]

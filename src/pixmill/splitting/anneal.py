@@ -21,6 +21,8 @@ SKEW = 0.15
 """The weight of the squared total variation between a held-out part's mix of classes and the scene's."""
 BALANCE = 15.0
 """The weight of the chi-square distance between the shares reached and the shares wanted."""
+UNTESTED = 0.8
+"""How much of an untested pixel is lost. Under 1, so that folds are even also where no class has two fields."""
 WORK = 8e8
 """About how many cells one search looks at. The clock plays no part, so a seed gives one result."""
 UNTRAINED, EMPTY = 10.0, 1e4
@@ -100,12 +102,25 @@ def _field_moves(board: Board, moves: Array, rows: Array, columns: Array, rng: n
 
 
 @inline
+def _alone(counts: Array, totals: Array, part: int) -> float:
+    """The pixels that a fold loses by holding classes that no other fold has, which are not tested."""
+    pixels = 0.0
+    for c in range(len(totals)):
+        if counts[c, part] + counts[c, -1] == totals[c]:
+            pixels += counts[c, part]
+    return UNTESTED * pixels
+
+
+@inline
 def _cost(counts: Array, totals: Array, shares: Array, train: int) -> float:
     classes, parts = len(totals), len(shares)
-    lost = everything = cost = 0.0
+    lost = everything = cost = untested = 0.0
     for c in range(classes):
         lost += counts[c, parts]
         everything += totals[c]
+    if train < 0:
+        for part in range(parts):
+            untested += _alone(counts, totals, part)
     held_out = 1.0 if train < 0 else 1 - shares[train]
     for part in range(parts):
         kept, claim = 0.0, 1.0 if part == train else shares[part] / held_out
@@ -124,9 +139,10 @@ def _cost(counts: Array, totals: Array, shares: Array, train: int) -> float:
             for c in range(classes):
                 skew += abs(counts[c, part] / kept - totals[c] / everything) / 2
             cost += SKEW * claim * skew * skew
-        off = kept / (everything - lost + 1e-9) - shares[part]
+        used = kept - _alone(counts, totals, part) if train < 0 else kept
+        off = used / (everything - lost - untested + 1e-9) - shares[part]
         cost += BALANCE * off * off / shares[part] if kept else EMPTY
-    return cost + lost / everything
+    return cost + (lost + untested) / everything
 
 
 @kernel
