@@ -111,7 +111,7 @@ class Catalog:
         if not isinstance(image, str):
             return image if isinstance(image, Raster) else Raster(image)
         grid = None
-        if self.masks is not None and image.lower().endswith(_AXES_UNSTATED):
+        if self.mask_path(row) and image.lower().endswith(_AXES_UNSTATED):
             with suppress(DataError):  # a bad mask is reported when it is the mask that is asked for
                 grid = self.scan(row).size
         return formats.read_raster(image, self.options, reduce=reduce, grid=grid)

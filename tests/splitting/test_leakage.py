@@ -49,3 +49,16 @@ def test_two_tables_may_spell_a_group_differently():
     a = pm.Dataset.from_arrays(pictures[:2], [0, 1], groups=["P1", "007"])
     b = pm.Dataset.from_arrays(pictures[2:], [0, 1, 0, 1], groups=["p1", "7.0", "P2", "70"])
     assert pm.leakage(a, b).groups == 0.5
+
+
+def test_volumes_opened_separately_keep_the_axes_that_their_masks_settle(tmp_path):
+    rng = np.random.default_rng(0)
+    shared, *others = (rng.integers(0, 999, (20, 24, width), np.int16) for width in (28, 26, 30))
+    for name, own in zip("ab", others, strict=True):
+        for folder in ("images", "masks"):
+            (tmp_path / name / folder).mkdir(parents=True)
+        for index, volume in enumerate([shared, own]):
+            np.save(tmp_path / name / f"images/{index}.npy", volume)
+            np.save(tmp_path / name / f"masks/{index}.npy", (volume > 500).astype(np.uint8))
+    found = pm.leakage(pm.open(tmp_path / "a"), pm.open(tmp_path / "b"))
+    assert (found.samples, found.duplicates) == (2, 0.5)

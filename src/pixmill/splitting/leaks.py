@@ -78,16 +78,19 @@ def _joined(a: Dataset, b: Dataset) -> Dataset:
     if a.catalog is b.catalog:
         return Dataset(a.catalog, np.concatenate([a.rows, b.rows]))
     images: list[Any] = []
+    masks: list[str] = []  # a mask settles the axes of an image that does not state them
     rows: list[int] = []
     seen: dict[object, int] = {}
+    options, key = a.catalog.options, a.catalog.labels_key
     for data in (a, b):
         catalog, scene = data.catalog, len(data) and is_scene(data)
-        lazy = len(data) > 1 and catalog.options == a.catalog.options
+        lazy = len(data) > 1 and (catalog.options, catalog.labels_key) == (options, key)
         for row in data.rows.tolist():
             rows.append(seen.setdefault(_identity(catalog, row, bool(scene)), len(images)))
             if rows[-1] == len(images):
                 images.append(catalog.images[row] if lazy and catalog.path(row) else catalog.raster(row))
-    return Dataset(Catalog(images, options=a.catalog.options), np.array(rows, np.int64))
+                masks.append(catalog.mask_path(row) or "")
+    return Dataset(Catalog(images, masks, options=options, labels_key=key), np.array(rows, np.int64))
 
 
 def _identity(catalog: Catalog, row: int, scene: bool) -> object:
