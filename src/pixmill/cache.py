@@ -156,7 +156,8 @@ class Disk:
                 self._write(_digest(name), [checksum.digest(), *parts])
         except OSError as error:
             self._writing = False
-            _say_once(f"The cache in {self._root} takes no more ({error.strerror}); going on without it.")
+            with system.lock_for(Disk):  # functools.cache alone lets two threads make the first call
+                _say_once(f"The cache in {self._root} takes no more ({error.strerror}); going on without it.")
 
     def _reserve(self, size: int) -> None:
         """Count the folder again after each slice of the budget, because other jobs may be filling it too."""
