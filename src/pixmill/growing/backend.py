@@ -1,6 +1,7 @@
 """What the back ends share: the packed layout of a volume, and the way back from it to a mask."""
 
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
@@ -18,6 +19,7 @@ A = TypeVar("A")
 B = TypeVar("B")
 
 TILES_FOR_A_THREAD = 1024  # less work than this is done sooner than a thread wakes
+PARTS_FOR_A_THREAD, MOST_THREADS = 4, 16
 
 
 class Backend(ABC):
@@ -55,17 +57,33 @@ class Backend(ABC):
         count, total, low, high = sums.sum(axis=1).tolist()
         return Moments(int(count), total, low + high * 2**32)
 
-    def divide(self, tiles: Array, most: int = 16) -> list[Array]:
-        """Tiles in as many parts as there is work and cores for."""
-        parts = min(len(tiles) // TILES_FOR_A_THREAD, most)
-        parts = min(parts, self._cores) if parts > 1 else 1
+    def divide(self, tiles: Array, most: int | None = None) -> list[Array]:
+        """Tiles in as many parts as there is work for: one for each of up to `most` cores, or else several for each."""
+        parts = max(len(tiles) // TILES_FOR_A_THREAD, 1)
+        if parts > 1:
+            parts = min(parts, min(most, self._cores) if most else PARTS_FOR_A_THREAD * self._cores)
         return [tiles[len(tiles) * i // parts : len(tiles) * (i + 1) // parts] for i in range(parts)]
 
     def run(self, work: Callable[[A], B], parts: Sequence[A]) -> list[B]:
-        """Work on the first part in this thread, and on the others in the pool's."""
-        futures = [self.pool.submit(work, part) for part in parts[1:]]
-        return [work(parts[0]), *(future.result() for future in futures)]
+        """This thread and the pool's each take the next part when free, so that a slow core holds up nobody."""
+        results: dict[int, B] = {}
+        waiting = deque(enumerate(parts))
+
+        def drain() -> None:
+            while True:
+                try:
+                    index, part = waiting.popleft()
+                except IndexError:
+                    return
+                results[index] = work(part)
+
+        helpers = [self.pool.submit(drain) for _ in parts[1 : self._cores]] if len(parts) > 1 else []
+        drain()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+        return [results[index] for index in range(len(parts))]
 
     @cached_property
     def _cores(self) -> int:
-        return cores()
+        return min(cores(), MOST_THREADS)

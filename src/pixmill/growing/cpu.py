@@ -52,9 +52,7 @@ class Cpu(Backend):
         kept = self.counted, self.sums, self.extremes
         repack = partial(kernels.repack, self.grid, self.work, kept, self.values, old, self.bounds)
         self.step = -self.step  # the tiles that were read last are the ones still in the cache
-        cut, lost = zip(
-            *self.run(repack, [part[:: self.step].copy() for part in self.divide(self.reached)]), strict=True
-        )
+        cut, lost = zip(*self.run(repack, self.divide(self.reached[:: self.step].copy())), strict=True)
         return int(kernels.reopen(self.grid, self.work, self._start_again() if any(lost) else np.concatenate(cut)))
 
     def _start_again(self) -> Array:
@@ -88,7 +86,7 @@ class Cpu(Backend):
         bricks = slice(TILE * tiles.start, TILE * tiles.stop)
         ring = _ring(bricks.stop - bricks.start)
         work = kernels.Flood(whole.walls[bricks], whole.region[bricks], whole.seen[tiles], whole.queued[bricks], ring)
-        work.region[:] = 0
+        kernels.clear(work)
         own = (self.seed_bricks >= bricks.start) & (self.seed_bricks < bricks.stop)
         starts, bits = self.seed_bricks[own] - bricks.start, self.seed_bits[own]
         if not len(starts):

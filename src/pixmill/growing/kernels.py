@@ -460,6 +460,15 @@ def repack(g: Grid, f: Flood, kept: Three, values: Array, old: Any, bounds: Any,
 
 
 @jit.kernel
+def clear(f: Flood) -> None:
+    """Empty the region. Zeroing tiles that it never reached would push its own out of the cache."""
+    for tile in range(u64(len(f.seen))):
+        if f.seen[tile]:
+            for along in range(TILE):
+                f.region[u64(TILE) * tile + u64(along)] = 0
+
+
+@jit.kernel
 def reopen(g: Grid, f: Flood, tiles: Array) -> Any:
     """Queue the bricks where the region can grow past walls that have gone, and give their number."""
     tail = u64(0)
