@@ -1,4 +1,4 @@
-"""The CPU kernels, which work on one bit for each voxel. They share a file because numba's cache needs them to.
+"""The CPU kernels, which work on one bit for each voxel.
 
 Sixteen rows of voxels (4 slices of 4 rows, or 16 rows of a flat image) are packed side by side, so each x has a
 16-bit *column*. Four columns read as one 64-bit word are a *brick* of 4 x 4 x 4 voxels, with bit 16 x + 4 z + y.
